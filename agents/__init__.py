@@ -1,0 +1,1 @@
+"""Count, merge and serve, with what they read from and write to."""

@@ -1,0 +1,55 @@
+"""What is read from Kafka: blocks of records as arrays, and the readers that deliver them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from ..sketches.column import Column, Ints, Mask
+
+
+class Partition(NamedTuple):
+    topic: str
+    number: int
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class NullableColumn:
+    """Bytes that Kafka may leave out. A missing row is empty in `column`."""
+
+    column: Column
+    missing: Mask
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Block:
+    """Consecutive committed records of one partition. It may hold none, and only say where reading stands."""
+
+    partition: Partition
+    values: NullableColumn  # missing for a tombstone
+    timestamps_ms: Ints  # negative where a record has none
+    offsets: Ints
+    next_offset: int  # where reading goes on: past transaction markers, aborted records and compaction holes
+    end_offset: int  # the high watermark, as last heard from the broker
+    missed: int = 0  # offsets before this block that were deleted before we read them
+    keys: NullableColumn | None = None  # only if the reader was asked for them
+    headers: Mapping[str, NullableColumn] = field(default_factory=dict)  # those asked for; the last of each name
+
+    def __len__(self) -> int:
+        return len(self.offsets)
+
+
+class Reader(Protocol):
+    """Reads committed records from given offsets. It joins no group and commits nothing. One thread uses it."""
+
+    def assign(self, offsets: Mapping[Partition, int]) -> None:
+        """From now on, reads these partitions only, from these offsets. Whatever was fetched before is dropped."""
+        ...
+
+    def read(self, timeout_s: float) -> list[Block]:
+        """Returns as soon as there are blocks, or with none after the timeout, also while the broker is down.
+
+        A partition that stays at its end gives an empty block about once a second, as long as its broker answers.
+        """
+        ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,1 @@
+"""From the bytes of records to the columns that rankings count."""

@@ -1,0 +1,1 @@
+"""The command line, the Faust app that wires the agents, HTTP and the demo."""

@@ -1,0 +1,1 @@
+"""The sketch, its binary format, and windows. No I/O and no clock."""

@@ -1,0 +1,136 @@
+"""Raw memory for compiled code: unaligned loads, copies, comparisons and the hash.
+
+Addresses are plain integers, so hot loops pay no reference counts. Nothing here checks bounds or keeps an array
+alive: Numba frees a local array after the last use of its name.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from .compiler import compiled, inlined
+
+_LONG = ir.IntType(64)
+
+
+def _pointer(builder: Any, address: Any, bits: int) -> Any:
+    return builder.inttoptr(address, ir.IntType(bits).as_pointer())
+
+
+def _operation(result: Any, arguments: tuple[Any, ...], emit: Callable[..., Any]) -> Any:
+    """A function for compiled code, whose body is the LLVM instructions that `emit(builder, *values)` adds."""
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        value = emit(builder, *values)
+        return context.get_dummy_value() if result is types.none else value
+
+    typed = (result(*arguments), generate)
+    by_arity = (lambda _, a: typed, lambda _, a, b: typed, lambda _, a, b, c: typed)
+    return intrinsic(by_arity[len(arguments) - 1])
+
+
+def _loader(bits: int) -> Callable[[int], int]:
+    def emit(builder: Any, address: Any) -> Any:
+        return builder.zext(builder.load(_pointer(builder, address, bits), align=1), _LONG)
+
+    return _operation(types.int64, (types.int64,), emit)
+
+
+def _storer(bits: int) -> Callable[[int, int], None]:
+    def emit(builder: Any, address: Any, value: Any) -> None:
+        builder.store(builder.trunc(value, ir.IntType(bits)), _pointer(builder, address, bits), align=1)
+
+    return _operation(types.none, (types.int64, types.int64), emit)
+
+
+def _emit_move(builder: Any, target: Any, source: Any, size: Any) -> None:
+    cgutils.raw_memmove(builder, _pointer(builder, target, 8), _pointer(builder, source, 8), size, 1)
+
+
+def _emit_fold(builder: Any, left: Any, right: Any) -> Any:
+    wide = ir.IntType(128)
+    product = builder.mul(builder.zext(left, wide), builder.zext(right, wide))
+    return builder.xor(builder.trunc(product, _LONG), builder.trunc(builder.lshr(product, wide(64)), _LONG))
+
+
+# Little-endian; the narrow ones are unsigned.
+load8, load16, load32, load64 = (_loader(bits) for bits in (8, 16, 32, 64))
+store8, store16, store32, store64 = (_storer(bits) for bits in (8, 16, 32, 64))
+move: Callable[[int, int, int], None] = _operation(types.none, (types.int64,) * 3, _emit_move)
+swap_bytes: Callable[[int], int] = _operation(types.int64, (types.int64,), lambda builder, bits: builder.bswap(bits))
+float_bits: Callable[[float], int] = _operation(
+    types.int64, (types.float64,), lambda builder, value: builder.bitcast(value, _LONG)
+)
+bits_float: Callable[[int], float] = _operation(
+    types.float64, (types.int64,), lambda builder, bits: builder.bitcast(bits, ir.DoubleType())
+)
+_fold: Callable[[int, int], int] = _operation(types.int64, (types.int64,) * 2, _emit_fold)
+
+# Fractional digits of the square roots of 2, 3 and 5. The hash is part of the stored format.
+_ROOT_2, _ROOT_3, _ROOT_5 = 0x6A09E667F3BCC909, 0x3B67AE8584CAA73B, 0x3C6EF372FE94F82B
+
+
+@inlined
+def address_of(array: Any) -> int:
+    return np.int64(array.ctypes.data)  # pyright: ignore[reportReturnType]
+
+
+@inlined
+def ends(address: int, size: int) -> tuple[int, int]:
+    """The first and last bytes, as two words. With the size, they identify anything of up to 16 bytes."""
+    if size >= 8:
+        return load64(address), load64(address + size - 8)
+    if size >= 4:
+        return load32(address), load32(address + size - 4)
+    if size > 0:
+        return load8(address) | load8(address + (size >> 1)) << 8, load8(address + size - 1)
+    return 0, 0
+
+
+@inlined
+def hash_bytes(address: int, size: int, seed: int) -> int:
+    """A multiply-and-fold hash. The seed enters both factors, so no input zeroes the state under every seed."""
+    key = seed ^ _ROOT_2
+    state = seed * _ROOT_5 ^ _ROOT_3
+    done = 0
+    while size - done > 16:
+        state = _fold(load64(address + done) ^ key, load64(address + done + 8) ^ state)
+        done += 16
+    tail = min(size, 16)
+    first, last = ends(address + size - tail, tail)
+    return _fold(_fold(first ^ key, last ^ state) ^ size, _ROOT_5)
+
+
+@inlined
+def same_bytes(left: int, right: int, size: int) -> bool:
+    left_first, left_last = ends(left, size)
+    right_first, right_last = ends(right, size)
+    difference = (left_first ^ right_first) | (left_last ^ right_last)
+    done = 8
+    while done < size - 8:
+        difference |= load64(left + done) ^ load64(right + done)
+        done += 8
+    return difference == 0
+
+
+@compiled
+def sorts_before(left: int, left_size: int, right: int, right_size: int) -> bool:
+    for at in range(min(left_size, right_size)):
+        if load8(left + at) != load8(right + at):
+            return load8(left + at) < load8(right + at)
+    return left_size < right_size
+
+
+@compiled
+def with_room(buffer: Any, used: int, extra: int) -> Any:
+    """The byte buffer, or a larger copy of its used part, with `extra` bytes free."""
+    if used + extra <= len(buffer):
+        return buffer
+    larger = np.empty(max(used + extra, 2 * len(buffer)), np.uint8)
+    move(address_of(larger), address_of(buffer), used)
+    return larger

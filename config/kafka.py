@@ -1,0 +1,55 @@
+"""The librdkafka properties that `kafka:` may not set, each with the reason or with what to use instead."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+_OURS = "topstream sets this itself: "
+_REFUSED = {
+    r"group\.id|transactional\.id": _OURS + "groups and transactions are named after id",
+    r"isolation\.level": _OURS + "aborted records must not be counted",
+    r"enable\.auto\.(commit|offset\.store)|auto\.commit\..*|offset\.store\..*": (
+        _OURS + "offsets are committed in the same transaction as the counts"
+    ),
+    r"auto\.offset\.reset": _OURS + "a silent reset would lose or double events; use a source's start",
+    r"(request\.required\.)?acks|enable\.(idempotence|gapless\.guarantee)|(message\.send\.max\.)?retries"
+    r"|max\.in\.flight.*|(message|delivery)\.timeout\.ms|delivery\.report\.only\.error": (
+        _OURS + "every write must arrive once and in order"
+    ),
+    r"partition\.assignment\.strategy|group\.(instance\.id|protocol.*|remote\.assignor)": (
+        _OURS + "a partition must have one owner, and a former owner must be fenced"
+    ),
+    r"(session|transaction)\.timeout\.ms|(heartbeat|max\.poll)\.interval\.ms": (
+        _OURS + "it decides how long a dead worker holds up the others"
+    ),
+    r"partitioner": _OURS + "the records of one group must stay on one partition",
+    r"enable\.partition\.eof": _OURS + "it tells an idle partition from a backlog",
+    r"allow\.auto\.create\.topics": _OURS + "its topics need their own configuration; use topics.create",
+    r"sasl\.jaas\.config": "is for Java clients; use sasl.username and sasl.password, or sasl.oauthbearer.*",
+    r"sasl\..*\.class": "is for Java clients; for OAUTHBEARER use sasl.oauthbearer.method: oidc",
+    r"ssl\.truststore\..*": "is for Java clients; use ssl.ca.location, with a PEM file",
+    r"ssl\.keystore\.(type|key|certificate\.chain)": (
+        "is for Java clients; use ssl.certificate.location and ssl.key.location, with PEM files"
+    ),
+    r"(key|value)\.(de)?serializer": "is for Java clients; use a source's format",
+    r"max\.poll\.records": "is for Java clients; leave it out",
+    r"schema\.registry\..*|basic\.auth\..*": "belongs under registry, as url and basic.auth.user.info",
+    r"sasl\.kerberos\..*": "Kerberos (GSSAPI) is not supported; use SCRAM, PLAIN, OAUTHBEARER or mutual TLS",
+}
+_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER")
+
+
+def kafka_problems(properties: Mapping[Any, Any]) -> Iterator[tuple[str, str]]:
+    """Each property that is wrong or missing, with the reason."""
+    if not properties.get("bootstrap.servers"):
+        yield "bootstrap.servers", "is required"
+    for name in map(str, properties):
+        # librdkafka takes a topic's property with or without this prefix.
+        bare = name.removeprefix("topic.")
+        yield from ((name, reason) for pattern, reason in _REFUSED.items() if re.fullmatch(pattern, bare))
+    name = "sasl.mechanisms" if "sasl.mechanisms" in properties else "sasl.mechanism"
+    uses_sasl = str(properties.get("security.protocol")).lower().startswith("sasl")
+    if (uses_sasl or name in properties) and properties.get(name) not in _MECHANISMS:
+        yield name, f"should be one of {', '.join(_MECHANISMS)}; GSSAPI (Kerberos), Kafka's default, is not supported"
+    elif name in properties and not uses_sasl:
+        yield "security.protocol", "should be SASL_SSL or SASL_PLAINTEXT, or the SASL settings have no effect"

@@ -1,0 +1,29 @@
+"""The brokers that tests share. Tests keep out of each other's way by the names of their topics."""
+
+import os
+import shutil
+
+import pytest
+
+from tests.brokers import Broker
+from tests.secure_broker import SecureBroker
+
+
+@pytest.fixture(scope="session")
+def java():
+    """For tests that start brokers of their own."""
+    if not (shutil.which("java") and shutil.which("mvn")):
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up("NOT TESTED against Apache Kafka: that needs Java 17 and Maven on PATH")
+
+
+@pytest.fixture(scope="session")
+def broker(java, tmp_path_factory):
+    with Broker(tmp_path_factory.mktemp("broker")) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def secure_broker(java, tmp_path_factory):
+    with SecureBroker(tmp_path_factory.mktemp("secure-broker")) as running:
+        yield running

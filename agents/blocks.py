@@ -1,6 +1,6 @@
 """What is read from Kafka: blocks of records as arrays, and the readers that deliver them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -19,6 +19,11 @@ class NullableColumn:
     column: Column
     missing: Mask
 
+    def to_list(self) -> list[bytes | None]:
+        return [
+            None if missing else row for row, missing in zip(self.column.to_list(), self.missing.tolist(), strict=True)
+        ]
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Block:
@@ -36,6 +41,15 @@ class Block:
 
     def __len__(self) -> int:
         return len(self.offsets)
+
+    @property
+    def at_end(self) -> bool:
+        return self.next_offset >= self.end_offset
+
+    def records(self) -> Iterator[tuple[int, bytes | None, bytes | None]]:
+        """Offset, key and value, one record at a time: too slow for events, right for our own topics."""
+        keys = [None] * len(self) if self.keys is None else self.keys.to_list()
+        return zip(self.offsets.tolist(), keys, self.values.to_list(), strict=True)
 
 
 class Reader(Protocol):

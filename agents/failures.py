@@ -7,3 +7,7 @@ class FatalError(Exception):
 
 class UnavailableError(Exception):
     """A service that we need does not answer for now. The same call may be repeated, and nothing has been lost."""
+
+
+class AbortedError(Exception):
+    """A transaction did not commit, or may not have. Only the broker knows what stands."""

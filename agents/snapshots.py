@@ -4,17 +4,9 @@ from typing import Any, Literal
 
 import msgspec
 
-Number = int | float
+from ..sketches.ranked import Entry, Number
 
-
-class Entry(msgspec.Struct, gc=False):
-    """The true count of `item` lies in `[lower, count]`."""
-
-    item: Any
-    count: Number
-    error: Number
-    lower: Number
-    guaranteed: bool
+VERSION = 1
 
 
 class Snapshot(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):

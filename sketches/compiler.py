@@ -19,6 +19,7 @@ BYTES = types.Array(types.uint8, 1, "C", readonly=True)
 INTS = types.Array(types.int64, 1, "C", readonly=True)
 FLOATS = types.Array(types.float64, 1, "C", readonly=True)
 INT = types.int64
+FLOAT = types.float64
 
 
 def compiled(function: Function) -> Function:

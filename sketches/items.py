@@ -8,6 +8,7 @@ import math
 import struct
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import pairwise
 from typing import Any
 
 import msgspec
@@ -34,17 +35,40 @@ OBJECT = 0xFF  # no item: stands for a mapping, or a list that holds one or nest
 MAX_DEPTH = 16
 _SIGN = -(2**63)
 _NULL_ITEM = bytes([NULL])
+_ARROW_TEXT = (pa.string(), pa.large_string(), pa.string_view())
 
 
 def encode(values: Any) -> Column:
     """The items of a sequence, or of a NumPy or Arrow array. NaN is null; dates, decimals and bytes are text."""
-    if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "iub":
-        values = pa.array(values)
+    if isinstance(values, np.ndarray) and values.ndim == 1 and are_integers(values) and values.dtype != np.uint64:
+        return Column(*_encode_integers(np.ascontiguousarray(values, np.int64)))
     if isinstance(values, pa.ChunkedArray):
         return Column.joined([encode(chunk) for chunk in values.chunks] or [encode([])])
     if isinstance(values, pa.Array):
         return _encode_arrow(values)
     return _encode_list(values.tolist() if isinstance(values, np.ndarray) else values)
+
+
+def encode_checked(values: Any) -> Column:
+    """Like `encode`, but raises TypeError for a value that is no item."""
+    items = encode(values)
+    if getattr(values, "type", None) not in _ARROW_TEXT and OBJECT in tags(items):
+        raise TypeError(f"an item is text, a number, a boolean, None, or a list of these at most {MAX_DEPTH} deep")
+    return items
+
+
+def are_integers(values: Any) -> bool:
+    """Whether this is a NumPy or Arrow array of integers, which cannot hold a value that is no item."""
+    if isinstance(values, np.ndarray):
+        return values.dtype.kind in "iu"
+    return isinstance(values, pa.Array | pa.ChunkedArray) and pa.types.is_integer(values.type)
+
+
+def decode_all(items: Column) -> list[Item]:
+    if (items.packed() < 0x80).all():
+        text = items.packed().tobytes().decode("ascii")
+        return [text[start:stop] for start, stop in pairwise((items.offsets - items.offsets[0]).tolist())]
+    return [decode(item) for item in items.to_list()]
 
 
 def decode(encoded: bytes, depth: int = 0) -> Item:
@@ -91,10 +115,10 @@ def _elements(body: bytes) -> list[bytes]:
 def _encode_arrow(array: Any) -> Column:
     if pa.types.is_dictionary(array.type):
         return _encode_arrow(array.dictionary_decode())
-    if array.type in (pa.string(), pa.large_string(), pa.string_view()):
+    if array.type in _ARROW_TEXT:
         return Column.from_arrow(array.cast(pa.large_binary()).fill_null(_NULL_ITEM) if array.null_count else array)
-    if pa.types.is_integer(array.type) and array.type != pa.uint64() and not array.null_count:
-        return Column(*_encode_integers(array.to_numpy().astype(np.int64, copy=False)))
+    if are_integers(array) and not array.null_count:
+        return encode(array.to_numpy())
     return _encode_list(array.to_pylist())
 
 

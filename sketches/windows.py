@@ -10,12 +10,11 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 import numpy as np
-
-from .column import Ints
+from numpy.typing import NDArray
 
 HOUR_MS = 3_600_000
 DAY_MS = 24 * HOUR_MS
-MAX_PANES = 1_440
+MAX_PANES = 168  # a late event merges the square of this
 MAX_SIZE_MS = 366 * DAY_MS
 # Event times lie in the years 1000 to 8999, so that any window around one can be printed.
 MIN_TIME_MS = -30_610_224_000_000
@@ -58,15 +57,12 @@ class Windows(msgspec.Struct, frozen=True):
         local_ms = pane * self.pane_ms + self._origin_ms
         if self.timezone is None:
             return local_ms
-        # Panes of up to an hour run evenly through a change of the clocks; longer ones follow the wall clock.
-        if self.pane_ms <= HOUR_MS:
-            return local_ms - _utc_offset_ms(self.timezone, _REFERENCE_DAY_MS)
-        return local_ms - _utc_offset_ms(self.timezone, local_ms)
+        return local_ms - _utc_offset_ms(self.timezone, _REFERENCE_DAY_MS if self._even else local_ms)
 
-    def panes_at(self, times_ms: Ints) -> Ints:
+    def panes_at(self, times_ms: NDArray[np.int64]) -> NDArray[np.int64]:
         if self.endless:
             return np.zeros(len(times_ms), np.int64)
-        if self.timezone is None or self.pane_ms <= HOUR_MS:
+        if self._even:
             return (times_ms - self.pane_start_ms(0)) // self.pane_ms
         reach = DAY_MS // self.pane_ms + 1
         near = np.unique(
@@ -76,6 +72,8 @@ class Windows(msgspec.Struct, frozen=True):
         return near[np.searchsorted(starts_ms, times_ms, side="right") - 1]
 
     def pane_at(self, time_ms: int) -> int:
+        if self._even and not self.endless:
+            return (time_ms - self.pane_start_ms(0)) // self.pane_ms
         return int(self.panes_at(np.array([time_ms]))[0])
 
     def panes_of(self, window: int) -> range:
@@ -95,6 +93,11 @@ class Windows(msgspec.Struct, frozen=True):
 
     def end_ms(self, window: int) -> int:
         return self.pane_start_ms(self.panes_of(window).stop)
+
+    @property
+    def _even(self) -> bool:
+        """Panes of up to an hour run evenly through a change of the clocks; longer ones follow the wall clock."""
+        return self.timezone is None or self.pane_ms <= HOUR_MS
 
     @property
     def _panes_per_window(self) -> int:

@@ -1,0 +1,1 @@
+"""The count agent: from blocks of events to partials."""

@@ -1,0 +1,1 @@
+"""The merge agent: from partials to panes, snapshots and alerts."""

@@ -1,0 +1,103 @@
+"""The panes of one ranking that are changing: read from the store, merged with partials, and written back."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from ...sketches.runs import merge_runs
+from ..messages import OVERFLOW_GROUP, Partial
+from ..panes.ledger import RankingState
+from ..panes.rows import Change, Key, Kind, events_of, pane_value, sketch_of
+from ..panes.store import PaneStore
+
+SKETCH_COST = 2000  # handling a sketch at all takes about as long as merging this many bytes
+
+
+@dataclass(slots=True)
+class _Hot:
+    old_size: int = 0
+    events: int = 0
+    sketches: list[bytes] = field(default_factory=list)
+
+
+def group_limit(max_groups: int, partitions: int) -> int:
+    """One partition's share of the groups, with a margin for uneven hashing so that `max_groups` do fit."""
+    share = max_groups / partitions
+    return min(max_groups, math.ceil(share + 6 * math.sqrt(share) + 8))
+
+
+class HotPanes:
+    def __init__(self, store: PaneStore, state: RankingState, partitions: int) -> None:
+        self._store, self._state, self._name = store, state, state.definition.name
+        self._limit = group_limit(state.definition.max_groups, partitions)
+        self._hot: dict[tuple[int, bytes], _Hot] = {}
+        self._overflow: defaultdict[int, _Hot] = defaultdict(_Hot)
+        self._room: dict[int, int] = {}
+        self._filled: set[int] = set()
+        self.changed: defaultdict[int, list[bytes]] = defaultdict(list)  # groups, by pane
+        self.added: defaultdict[int, list[bytes]] = defaultdict(list)  # those that are new to their pane
+        self.late_events = self.expired_events = self.overflow_events = 0
+
+    def add(self, partial: Partial) -> int:
+        """Returns what merging and publishing it will cost, in bytes."""
+        windows, cost = self._state.definition.windows, 0
+        closed = self._state.closed_below[0]
+        for pane, group, events, sketch in zip(
+            partial.panes, partial.groups, partial.events, partial.sketches, strict=True
+        ):
+            if pane < self._state.floor_pane:
+                self.expired_events += events
+                continue
+            hot = self._hot.get((pane, group)) or self._load(pane, group)
+            cost += len(sketch) + (SKETCH_COST // 8 if hot.sketches else SKETCH_COST)
+            if hot.old_size and not hot.sketches[1:]:
+                cost += hot.old_size
+            hot.events += events
+            hot.sketches.append(sketch)
+            if windows.windows_of(pane).start < closed and not partial.forwarded:
+                self.late_events += events
+        return cost * len(windows.panes_of(0))
+
+    def changes(self, clock_ms: int) -> list[Change]:
+        merged = merge_runs([hot.sketches for hot in self._hot.values()], self._state.definition.capacity)
+        return [
+            Change(Key(Kind.PANE, self._name, *place), pane_value(clock_ms, hot.events, sketch), hot.old_size)
+            for (place, hot), sketch in zip(self._hot.items(), merged, strict=True)
+        ] + [Change(Key(Kind.FULL, self._name, pane), b"\x01") for pane in self._filled]
+
+    def overflow(self) -> Partial | None:
+        """The groups that found no room, as one. It belongs to whichever partition holds the overflow group."""
+        if not self._overflow:
+            return None
+        definition, hots = self._state.definition, self._overflow.values()
+        events = [hot.events for hot in hots]
+        self.overflow_events = sum(events)
+        sketches = merge_runs([hot.sketches for hot in hots], definition.capacity)
+        return Partial(
+            definition, list(self._overflow), [OVERFLOW_GROUP] * len(events), events, sketches, forwarded=True
+        )
+
+    def _load(self, pane: int, group: bytes) -> _Hot:
+        if stored := self._store.get(Key(Kind.PANE, self._name, pane, group)):
+            hot = _Hot(len(stored), events_of(stored), [sketch_of(stored)])
+        elif self._admit(pane, group):
+            hot = _Hot()
+            self.added[pane].append(group)
+        else:
+            return self._overflow[pane]
+        self._hot[pane, group] = hot
+        self.changed[pane].append(group)
+        return hot
+
+    def _admit(self, pane: int, group: bytes) -> bool:
+        """A pane that has turned a group away takes no new one again, so each group it holds is whole."""
+        if not self._state.definition.group_names or group == OVERFLOW_GROUP:
+            return True
+        if pane not in self._room:
+            if self._store.get(Key(Kind.FULL, self._name, pane)):
+                return False
+            self._room[pane] = self._limit - self._store.count(Kind.PANE, self._name, range(pane, pane + 1))
+        self._room[pane] -= 1
+        if self._room[pane] < 0:
+            self._filled.add(pane)
+        return self._room[pane] >= 0

@@ -1,0 +1,133 @@
+"""What travels on `<id>.partials`. Merge needs no settings of its own: it learns each ranking from these."""
+
+import hashlib
+import logging
+import zlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from ..config.settings import Ranking
+from ..sketches.windows import Windows
+from .blocks import Block
+from .chunks import Assembler, split
+from .packing import pack, unpack
+from .records import Record
+
+logger = logging.getLogger(__name__)
+
+NO_GROUP = b""
+OVERFLOW_GROUP = b"\xff"  # no list item starts like this
+
+
+class Definition(msgspec.Struct, frozen=True):
+    name: str
+    source: str
+    fingerprint: str  # of what the counts mean; all else here may change between restarts
+    windows: Windows
+    group_names: tuple[str, ...]
+    k: int
+    capacity: int
+    grace_ms: int
+    history_ms: int
+    max_groups: int
+    gauge_ranks: int = 0
+    gauge_groups: int = 0
+    gauge_items: bool = False
+    alert: tuple[float, float] | None = None  # at_least and share; 0 for one that is not set
+
+
+class Partial(msgspec.Struct, tag="partial"):
+    """Sketches of what one worker read since its last flush. The lists run in parallel."""
+
+    definition: Definition
+    panes: list[int]
+    groups: list[bytes]
+    events: list[int]
+    sketches: list[bytes]
+    forwarded: bool = False  # by merge, to the partition of the overflow group
+
+
+class Mark(msgspec.Struct):
+    """How far one source partition has got."""
+
+    topic: str
+    number: int
+    next_offset: int
+    span_ms: tuple[int, int] | None = None  # the oldest and newest event time since the last report
+    idle_until_ms: int | None = None
+    skipped_through_ms: int | None = None  # events up to this time were never read
+
+
+class Progress(msgspec.Struct, tag="progress"):
+    """Follows, on every partition, the partials that it covers."""
+
+    source: str
+    clock_ms: int
+    partition_counts: dict[str, int]  # all of the source's topics
+    marks: list[Mark]  # the sender's own partitions
+    definitions: list[Definition]
+
+
+class Reset(msgspec.Struct, tag="reset"):
+    ranking: str
+
+
+Message = Partial | Progress | Reset
+
+
+def define(name: str, ranking: Ranking, meaning: object) -> Definition:
+    return Definition(
+        name=name,
+        source=ranking.source,
+        fingerprint=hashlib.sha256(msgspec.json.encode(meaning, order="sorted")).hexdigest()[:16],
+        windows=ranking.window,
+        group_names=ranking.group_names,
+        k=ranking.k,
+        capacity=ranking.capacity,
+        grace_ms=ranking.grace_ms,
+        history_ms=ranking.history_ms,
+        max_groups=ranking.max_groups,
+        gauge_ranks=ranking.metrics.ranks,
+        gauge_groups=ranking.metrics.groups,
+        gauge_items=ranking.metrics.item_labels,
+        alert=(ranking.alert.at_least or 0, ranking.alert.share or 0) if ranking.alert else None,
+    )
+
+
+def partition_of(ranking: str, group: bytes, partitions: int) -> int:
+    """Where a group's partials, panes and snapshots go. Stored panes depend on it: it must never change."""
+    return (zlib.crc32(group, zlib.crc32(ranking.encode())) * 0x9E3779B1 & 0xFFFFFFFF) * partitions >> 32
+
+
+class Outbox(NamedTuple):
+    """Addresses messages. `sender` is unique to a producer, which keeps its chunks apart from those of others."""
+
+    topic: str
+    partitions: int
+    sender: bytes
+
+    def to(self, partition: int, message: Message) -> list[Record]:
+        return [Record(self.topic, partition, self.sender, chunk) for chunk in split(pack(message))]
+
+    def to_all(self, message: Message) -> list[Record]:
+        chunks = split(pack(message))
+        return [Record(self.topic, number, self.sender, chunk) for number in range(self.partitions) for chunk in chunks]
+
+
+class Delivery(NamedTuple):
+    first_offset: int
+    last_offset: int
+    size: int
+    message: Message
+
+
+def deliveries(block: Block, assembler: Assembler) -> Iterator[Delivery]:
+    """The messages that a block completes."""
+    for offset, sender, chunk in block.records():
+        try:
+            if whole := assembler.add(sender, offset, chunk or b""):
+                yield Delivery(whole[0], offset, len(whole[1]), unpack(whole[1], Message))
+        except ValueError as error:
+            logger.error("Skipped a record of %s (partition %d, offset %d): %s", *block.partition, offset, error)

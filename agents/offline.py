@@ -1,0 +1,58 @@
+"""Count and merge with no broker, for input that ends: all windows stay open until it has."""
+
+import sqlite3
+from collections.abc import Iterator
+
+from ..config.settings import Ranking
+from .count.partials import PartialBuilder
+from .events.columns import Rows
+from .merge.hot_panes import HotPanes
+from .messages import Partial, define
+from .panes.ledger import RankingState
+from .panes.store import ALL_NUMBERS, PaneStore
+from .panes.views import batches, snapshots_of, views
+from .snapshots import Snapshot
+
+
+class OfflineRanking:
+    """Takes rows in any order of time. Panes that outgrow SQLite's cache go to a temporary file."""
+
+    def __init__(self, name: str, ranking: Ranking) -> None:
+        self._state = RankingState(define(name, ranking, meaning=None))
+        self._builder = PartialBuilder(self._state.definition, partitions=1)
+        database = sqlite3.connect("")
+        database.executescript("PRAGMA cache_size = -65536; PRAGMA journal_mode = OFF")
+        self._store = PaneStore(database)
+
+    def add(self, rows: Rows) -> None:
+        self._builder.add(rows)
+        if self._builder.full:
+            self._drain()
+
+    def snapshots(self, now_ms: int) -> Iterator[Snapshot]:
+        """A closed snapshot of each window and group that holds anything, oldest first."""
+        self._drain()
+        definition, windows = self._state.definition, self._state.definition.windows
+        held = {
+            window for pane in self._store.panes(definition.name, ALL_NUMBERS) for window in windows.windows_of(pane)
+        }
+        all_views = (
+            view
+            for window in sorted(held)
+            for view in views(
+                self._store, self._state, window, sorted(self._store.groups(definition.name, windows.panes_of(window)))
+            )
+        )
+        for batch in batches(all_views):
+            yield from snapshots_of(batch, definition, first_open=ALL_NUMBERS.stop, revision=0, now_ms=now_ms)
+
+    def _drain(self) -> None:
+        for _, partial in self._builder.drain():
+            self._merge(partial)
+
+    def _merge(self, partial: Partial) -> None:
+        hot = HotPanes(self._store, self._state, partitions=1)
+        hot.add(partial)
+        self._store.apply(hot.changes(clock_ms=0))
+        if overflow := hot.overflow():
+            self._merge(overflow)

@@ -1,0 +1,99 @@
+"""Pane stores on disk: finding, checking, and throwing them away."""
+
+import itertools
+import logging
+import sqlite3
+from collections.abc import Collection
+from pathlib import Path
+
+from ..failures import FatalError
+from .store import DAMAGE, PaneStore
+
+logger = logging.getLogger(__name__)
+
+_PRAGMAS = """
+PRAGMA page_size = 16384; PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
+PRAGMA journal_size_limit = 33554432; BEGIN EXCLUSIVE; COMMIT;
+"""
+_NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
+
+
+class StoreFolder:
+    """One role's stores. Each file is locked while open, so workers that share a folder get files of their own."""
+
+    def __init__(self, folder: Path, topic_id: str, tombstone_ms: int) -> None:
+        self._folder, self._topic_id, self._tombstone_ms = folder, topic_id, tombstone_ms
+        self._open: dict[int, tuple[Path, PaneStore]] = {}
+
+    def keep(self, partitions: Collection[int], now_ms: int) -> dict[int, PaneStore]:
+        """The stores of these partitions as last committed. Closes all others."""
+        for partition, (_, store) in list(self._open.items()):
+            store.rollback()
+            if partition not in partitions or not self._can_catch_up(store, now_ms):
+                self._open.pop(partition)[1].close()
+        for partition in set(partitions) - set(self._open):
+            self._open[partition] = self._find(partition, now_ms)
+        return {partition: store for partition, (_, store) in sorted(self._open.items())}
+
+    def discard(self, damage: Exception) -> None:
+        """Deletes the open stores, so that they are rebuilt."""
+        self._refuse_if_no_room(damage)
+        logger.warning("A pane store in %s is damaged (%s): rebuilding from Kafka", self._folder, damage)
+        for path, store in self._open.values():
+            _delete(path)
+            store.close()
+        self._open.clear()
+
+    def close(self) -> None:
+        while self._open:
+            self._open.popitem()[1][1].close()
+
+    def _find(self, partition: int, now_ms: int) -> tuple[Path, PaneStore]:
+        paths = (self._folder / f"{partition}.{copy}.sqlite" for copy in itertools.count())
+        path = next(paths)
+        while True:
+            try:
+                self._folder.mkdir(parents=True, exist_ok=True)
+                return path, self._checked(path, now_ms)
+            except OSError as error:
+                raise self._unusable(error) from None
+            except DAMAGE as error:
+                if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
+                    path = next(paths)
+                    continue
+                self._refuse_if_no_room(error)
+                if not path.exists() or not path.stat().st_size:
+                    raise self._unusable(error) from None
+                logger.warning("Rebuilding the pane store %s from Kafka: %s", path, error)
+                _delete(path)
+
+    def _checked(self, path: Path, now_ms: int) -> PaneStore:
+        database = sqlite3.connect(path, timeout=0, check_same_thread=False)
+        try:
+            database.executescript(_PRAGMAS)
+            store = PaneStore(database, self._topic_id)
+            if not self._can_catch_up(store, now_ms):
+                raise ValueError("it is too old, or belongs to another topic")
+            if database.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
+                raise ValueError("it is damaged")
+        except DAMAGE:
+            database.close()
+            raise
+        return store
+
+    def _can_catch_up(self, store: PaneStore, now_ms: int) -> bool:
+        return store.can_catch_up(now_ms - self._tombstone_ms)
+
+    def _refuse_if_no_room(self, error: Exception) -> None:
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF in _NO_ROOM:
+            raise self._unusable(error) from None
+
+    def _unusable(self, error: Exception) -> FatalError:
+        return FatalError(
+            f"can't keep pane stores in {self._folder} ({error}): data_dir must be writable and have room"
+        )
+
+
+def _delete(path: Path) -> None:
+    for suffix in ("-wal", ""):
+        path.with_name(path.name + suffix).unlink(missing_ok=True)

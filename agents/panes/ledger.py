@@ -1,0 +1,111 @@
+"""All that one merge partition knows besides its panes. It is the last thing that each flush writes."""
+
+import msgspec
+
+from ...sketches.windows import MIN_TIME_MS
+from ..messages import Definition, Message, Partial, Progress, Reset
+from .watermark import SourceState, Span
+
+BEFORE_ALL = -(2**62)  # lower than the number of any pane or window
+_MAX_GAPS = 32
+
+
+class RankingState(msgspec.Struct):
+    definition: Definition
+    watermark_ms: int | None = None
+    # Closed snapshots have been published for everything below this window and group.
+    closed_below: tuple[int, bytes] = (BEFORE_ALL, b"")
+    floor_pane: int = BEFORE_ALL  # the one after the newest expired pane
+    gaps_ms: list[Span] = []  # event times of which the ranking may have missed events, in order
+    firing: int = 0
+    has_parts: bool = False  # some snapshot was too large for one record
+
+    @property
+    def first_open(self) -> int:
+        """The oldest window that the watermark has not closed."""
+        if self.watermark_ms is None or self.definition.windows.endless:
+            return BEFORE_ALL
+        return self.definition.windows.first_unfinished(max(MIN_TIME_MS, self.watermark_ms - self.definition.grace_ms))
+
+    def missed_some_of(self, panes: range) -> bool:
+        windows = self.definition.windows
+        if windows.endless or not self.gaps_ms:
+            return bool(self.gaps_ms)
+        start_ms, end_ms = windows.pane_start_ms(panes.start), windows.pane_start_ms(panes.stop)
+        return any(first_ms < end_ms and start_ms <= last_ms for first_ms, last_ms in self.gaps_ms)
+
+    def add_gap(self, span: Span) -> None:
+        """Overlapping gaps become one, and so do the oldest when there are too many."""
+        spans = sorted([*self.gaps_ms, span])
+        self.gaps_ms = spans[:1]
+        for first_ms, last_ms in spans[1:]:
+            if first_ms <= self.gaps_ms[-1][1] or (len(spans) > _MAX_GAPS and first_ms == spans[1][0]):
+                self.gaps_ms[-1] = (self.gaps_ms[-1][0], max(self.gaps_ms[-1][1], last_ms))
+            else:
+                self.gaps_ms.append((first_ms, last_ms))
+
+    def advance(self, time_ms: int, newest_ms: int) -> None:
+        """Moves the watermark, at most far enough to close the one empty window after the newest event."""
+        windows = self.definition.windows
+        if not windows.endless:
+            quiet_window = windows.windows_of(windows.pane_at(newest_ms)).stop
+            time_ms = min(time_ms, windows.end_ms(quiet_window) + self.definition.grace_ms)
+        self.watermark_ms = time_ms if self.watermark_ms is None else max(self.watermark_ms, time_ms)
+
+
+class Ledger(msgspec.Struct):
+    applied_offset: int = -1  # of the last chunk of the last message taken from `<id>.partials`
+    resume_offset: int = 0  # lower, if the chunks of later messages began before it
+    revision: int = -1
+    clock_ms: int = 0  # count's, in the last report
+    sources: dict[str, SourceState] = {}
+    rankings: dict[str, RankingState] = {}
+
+    def note(self, message: Message) -> None:
+        match message:
+            case Partial(definition, forwarded=False):
+                self._learn(definition)
+            case Progress():
+                self._note_progress(message)
+            case Reset(ranking):
+                self._forget(ranking)
+            case _:
+                pass
+
+    def state_of(self, definition: Definition) -> RankingState | None:
+        """None if the name is unknown, or belongs to a ranking that means something else."""
+        state = self.rankings.get(definition.name)
+        return state if state and state.definition.fingerprint == definition.fingerprint else None
+
+    def _learn(self, definition: Definition) -> None:
+        if state := self.state_of(definition):
+            state.definition = definition
+        elif definition.name not in self.rankings:
+            state = self.rankings[definition.name] = RankingState(definition)
+            source = self.sources.get(definition.source)
+            if source and source.newest_ms is not None:
+                state.add_gap((MIN_TIME_MS, source.newest_ms))
+
+    def _note_progress(self, progress: Progress) -> None:
+        self.clock_ms = progress.clock_ms
+        for definition in progress.definitions:
+            self._learn(definition)
+        source = self.sources.setdefault(progress.source, SourceState(progress.partition_counts))
+        skipped = source.note(progress)
+        read = [mark.span_ms for mark in progress.marks if mark.span_ms]
+        time_ms = source.time_reached_ms(self.clock_ms)
+        counted = {definition.name for definition in progress.definitions if self.state_of(definition)}
+        for state in self._rankings_of(progress.source):
+            for span in skipped if state.definition.name in counted else skipped + read:
+                state.add_gap(span)
+            if time_ms is not None and source.newest_ms is not None:
+                state.advance(time_ms, source.newest_ms)
+
+    def _forget(self, ranking: str) -> None:
+        state = self.rankings.pop(ranking, None)
+        source = state and self.sources.get(state.definition.source)
+        if state and source and not self._rankings_of(state.definition.source):
+            source.partitions.clear()  # with no panes left, reading the source again counts nothing twice
+
+    def _rankings_of(self, source: str) -> list[RankingState]:
+        return [state for state in self.rankings.values() if state.definition.source == source]

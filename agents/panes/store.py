@@ -1,0 +1,132 @@
+"""A local copy of one partition of `<id>.panes`, in SQLite. Writes stand only after `commit`."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+
+from ..packing import unpack
+from .ledger import BEFORE_ALL, Ledger
+from .rows import LEDGER_KEY, Change, Key, Kind, written_ms_of
+
+ALL_NUMBERS = range(BEFORE_ALL, -BEFORE_ALL)
+# What reading a damaged store raises: SQLite's errors, and those of our checksums.
+DAMAGE = (sqlite3.DatabaseError, ValueError)
+
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS rows (kind INTEGER, ranking TEXT, number INTEGER, grp BLOB, value BLOB);
+CREATE UNIQUE INDEX IF NOT EXISTS by_key ON rows (kind, ranking, number, grp);
+CREATE TABLE IF NOT EXISTS panes (ranking TEXT, number INTEGER, written_ms INTEGER, PRIMARY KEY (ranking, number))
+    WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS by_age ON panes (ranking, written_ms);
+CREATE TABLE IF NOT EXISTS position (only INTEGER PRIMARY KEY, topic_id TEXT, next_offset INTEGER, synced_ms INTEGER);
+"""
+_KEY = "kind = ? AND ranking = ? AND number = ? AND grp = ?"
+_RANGE = "ranking = ? AND number >= ? AND number < ?"
+
+
+class PaneStore:
+    def __init__(self, database: sqlite3.Connection, topic_id: str = "") -> None:
+        self._database, self._topic_id = database, topic_id
+        database.executescript(_SCHEMA)
+
+    def get(self, key: Key) -> bytes | None:
+        row = self._database.execute(f"SELECT value FROM rows WHERE {_KEY}", key).fetchone()
+        return row and row[0]
+
+    def ledger(self) -> Ledger:
+        stored = self.get(LEDGER_KEY)
+        return unpack(stored, Ledger) if stored else Ledger()
+
+    def panes(self, ranking: str, numbers: range, limit: int = -1) -> list[int]:
+        """The panes that hold anything, in order."""
+        query = f"SELECT number FROM panes WHERE {_RANGE} ORDER BY number LIMIT ?"
+        return [row[0] for row in self._database.execute(query, (ranking, numbers.start, numbers.stop, limit))]
+
+    def newest_pane(self, ranking: str, numbers: range = ALL_NUMBERS) -> int | None:
+        query = f"SELECT max(number) FROM panes WHERE {_RANGE}"
+        return self._database.execute(query, (ranking, numbers.start, numbers.stop)).fetchone()[0]
+
+    def panes_written_before(self, ranking: str, time_ms: int, limit: int, below: int) -> list[int]:
+        query = "SELECT number FROM panes INDEXED BY by_age WHERE ranking = ? AND written_ms < ? AND number < ? LIMIT ?"
+        return [row[0] for row in self._database.execute(query, (ranking, time_ms, below, limit))]
+
+    def groups(self, ranking: str, numbers: range) -> set[bytes]:
+        return {row[0] for row in self._select("DISTINCT grp", Kind.PANE, ranking, numbers)}
+
+    def largest_groups(self, ranking: str, numbers: range, limit: int) -> list[bytes]:
+        order = f"GROUP BY grp ORDER BY sum(length(value)) DESC LIMIT {limit:d}"
+        return [row[0] for row in self._select("grp", Kind.PANE, ranking, numbers, order)]
+
+    def count(self, kind: Kind, ranking: str, numbers: range) -> int:
+        return self._select("count(*)", kind, ranking, numbers).fetchone()[0]
+
+    def numbers(self, kind: Kind, ranking: str, numbers: range) -> list[int]:
+        return [row[0] for row in self._select("DISTINCT number", kind, ranking, numbers)]
+
+    def scan(self, ranking: str, numbers: range, group: bytes | None = None) -> Iterator[tuple[int, bytes]]:
+        """The number and value of one group's panes, or of all groups', oldest first."""
+        if group is None:
+            return self._select("number, value", Kind.PANE, ranking, numbers, "ORDER BY number")
+        query = """SELECT p.number, value FROM panes p CROSS JOIN rows r
+            ON kind = ? AND r.ranking = p.ranking AND r.number = p.number AND grp = ?
+            WHERE p.ranking = ? AND p.number >= ? AND p.number < ? ORDER BY p.number"""
+        return self._database.execute(query, (int(Kind.PANE), group, ranking, numbers.start, numbers.stop))
+
+    def deletions(self, kind: Kind, ranking: str, numbers: range, limit: int = -1) -> list[Change]:
+        """The changes that would delete these rows."""
+        rows = self._select("number, grp, length(value)", kind, ranking, numbers, f"LIMIT {limit:d}")
+        return [Change(Key(kind, ranking, number, group), None, size) for number, group, size in rows]
+
+    def apply(self, changes: Sequence[Change]) -> None:
+        last = {change.key: change.value for change in changes}
+        written = {
+            key[1:3]: written_ms_of(value) for key, value, _ in changes if value is not None and key.kind == Kind.PANE
+        }
+        deleted = [key for key, value in last.items() if value is None]
+        many = self._database.executemany
+        many(
+            "INSERT INTO rows VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value",
+            [(*key, value) for key, value in last.items() if value is not None],
+        )
+        many("REPLACE INTO panes VALUES (?, ?, ?)", [(*pane, time_ms) for pane, time_ms in written.items()])
+        if deleted:
+            many(f"DELETE FROM rows WHERE {_KEY}", deleted)
+            many(
+                f"""DELETE FROM panes WHERE ranking = ? AND number = ? AND NOT EXISTS
+                (SELECT 1 FROM rows WHERE kind = {Kind.PANE:d} AND ranking = panes.ranking AND number = panes.number)""",
+                {key[1:3] for key in deleted if key.kind == Kind.PANE},
+            )
+
+    @property
+    def next_offset(self) -> int:
+        """Where to go on reading the topic."""
+        return self._position()[1]
+
+    @property
+    def size_bytes(self) -> int:
+        return self._database.execute(
+            "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        ).fetchone()[0]
+
+    def can_catch_up(self, oldest_tombstone_ms: int) -> bool:
+        """False for the copy of another topic, and for one so old that it may have missed tombstones."""
+        topic_id, _, synced_ms = self._position()
+        return topic_id == self._topic_id and (synced_ms is None or synced_ms >= oldest_tombstone_ms)
+
+    def commit(self, next_offset: int, now_ms: int, *, at_end: bool) -> None:
+        synced_ms = now_ms if at_end else self._position()[2] or now_ms
+        self._database.execute("REPLACE INTO position VALUES (0, ?, ?, ?)", (self._topic_id, next_offset, synced_ms))
+        self._database.commit()
+
+    def rollback(self) -> None:
+        self._database.rollback()
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _position(self) -> tuple[str, int, int | None]:
+        row = self._database.execute("SELECT topic_id, next_offset, synced_ms FROM position").fetchone()
+        return row or (self._topic_id, 0, None)
+
+    def _select(self, columns: str, kind: Kind, ranking: str, numbers: range, rest: str = "") -> sqlite3.Cursor:
+        query = f"SELECT {columns} FROM rows WHERE kind = ? AND {_RANGE} {rest}"
+        return self._database.execute(query, (int(kind), ranking, numbers.start, numbers.stop))

@@ -1,0 +1,58 @@
+"""What is written to Kafka, and where."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import msgspec
+
+MAX_VALUE_BYTES = 512 * 1024  # with a key and headers, well under a broker's default limit of 1 MB
+ANY_PARTITION = -1
+
+
+class Record(msgspec.Struct, frozen=True, gc=False):
+    topic: str
+    partition: int
+    key: bytes | None
+    value: bytes | None
+    headers: Sequence[tuple[str, bytes]] = ()
+    # For the last record that a transaction writes to its partition: the commit reports its offset.
+    tracked: bool = False
+
+
+@dataclass(frozen=True)
+class Names:
+    """The topics and groups of one `id`."""
+
+    id: str
+
+    @property
+    def partials(self) -> str:
+        return f"{self.id}.partials"
+
+    @property
+    def panes(self) -> str:
+        return f"{self.id}.panes"
+
+    @property
+    def snapshots(self) -> str:
+        return f"{self.id}.snapshots"
+
+    @property
+    def alerts(self) -> str:
+        return f"{self.id}.alerts"
+
+    @property
+    def rejects(self) -> str:
+        return f"{self.id}.rejects"
+
+    @property
+    def merge_group(self) -> str:
+        return f"{self.id}.merge"
+
+    @property
+    def reader_group(self) -> str:
+        """For readers that need a group's name, though they never join it."""
+        return f"{self.id}.reader"
+
+    def count_group(self, source: str) -> str:
+        return f"{self.id}.count.{source}"

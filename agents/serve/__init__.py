@@ -1,0 +1,1 @@
+"""The serve agent: answers about any range of panes."""

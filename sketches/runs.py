@@ -1,0 +1,138 @@
+"""Many sketches in one call, so that a group or a pane costs no Python.
+
+A sketch at rest is its stored bytes. `runs` cuts the rows of a column into consecutive runs: run `i` is the rows
+from `runs[i]` up to `runs[i + 1]`. Each run becomes one sketch, in a table that lives only for that run.
+"""
+
+import secrets
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from .column import Bytes, Column, Floats, Ints
+from .compiler import BYTES, FLOAT, FLOATS, INT, INTS, compiled, kernel
+from .memory import address_of, move, with_room
+from .ranked import Ranked, tidy
+from .selection import leaders
+from .stored import absorb, write
+from .table import bounds, cut, insert, new_table
+
+SEED = secrets.randbits(63)  # places counters; secret, since attackers choose the items
+NO_WEIGHTS = np.empty(0)
+
+Runs = Sequence[Sequence[bytes]]
+
+
+def sketch_runs(items: Column, weights: Floats | None, runs: Ints, capacity: int) -> Column:
+    """A stored sketch of each run of items."""
+    weights = NO_WEIGHTS if weights is None else weights
+    return Column(*_sketch(items.data, items.offsets, weights, runs, capacity, SEED))
+
+
+def merge_runs(sketches: Runs, capacity: int) -> list[bytes]:
+    """The merge of each run of stored sketches. Like all below, raises ValueError for a damaged one."""
+    return Column(*_merge(*_flatten(sketches), capacity, SEED)).to_list()
+
+
+def rank_runs(sketches: Runs, capacity: int, k: int, at_least: float = 0, share: float = 0) -> list[Ranked]:
+    """The top k of the merge of each run, as far as lower bounds reach `at_least` and `share` of the total."""
+    data, offsets, *numbers = _rank(*_flatten(sketches), capacity, SEED, k, at_least, share)
+    return Ranked.each(Column(data, offsets), *numbers)
+
+
+def bound_runs(sketches: Runs, capacity: int, items: Column) -> tuple[Floats, Floats]:
+    """The lower and upper bounds of some items in the merge of each run: a row a run, a column an item."""
+    lower, upper = _bound(*_flatten(sketches), capacity, SEED, items.data, items.offsets)
+    return tidy(lower, upper), tidy(upper, upper)
+
+
+def sort_into_runs(codes: Ints, distinct: int) -> tuple[Ints, Ints]:
+    """For codes in `range(distinct)`: the stable order that sorts them, and its runs, none of them empty."""
+    order, runs = _counting_sort(codes, distinct)
+    return order, runs[np.diff(runs, prepend=-1) > 0]
+
+
+def _flatten(sketches: Runs) -> tuple[Bytes, Ints, Ints]:
+    column = Column.of(list(chain.from_iterable(sketches)))
+    return column.data, column.offsets, np.cumsum([0, *map(len, sketches)], dtype=np.int64)
+
+
+@kernel(INTS, INT)
+def _counting_sort(codes: Ints, distinct: int) -> tuple[Ints, Ints]:
+    runs = np.zeros(distinct + 2, np.int64)
+    for code in codes:
+        runs[code + 2] += 1
+    for code in range(distinct):
+        runs[code + 2] += runs[code + 1]
+    order = np.empty(len(codes), np.int64)
+    for row, code in enumerate(codes):
+        order[runs[code + 1]] = row
+        runs[code + 1] += 1
+    return order, runs[:-1]
+
+
+@compiled
+def _merged(data: Bytes, offsets: Ints, first: int, stop: int, capacity: int, seed: int) -> Any:
+    table = new_table(capacity, seed)
+    for row in range(first, stop):
+        absorb(table, address_of(data) + offsets[row], offsets[row + 1] - offsets[row])
+    return table
+
+
+@kernel(BYTES, INTS, FLOATS, INTS, INT, INT)
+def _sketch(data: Bytes, offsets: Ints, weights: Floats, runs: Ints, capacity: int, seed: int) -> tuple[Bytes, Ints]:
+    buffer, ends = np.empty(0, np.uint8), np.zeros(len(runs), np.int64)
+    for run in range(len(runs) - 1):
+        table = new_table(capacity, seed)
+        insert(table, address_of(data), offsets, weights, runs[run], runs[run + 1])
+        buffer, ends[run + 1] = write(table, buffer, ends[run])
+    return buffer[: ends[-1]], ends
+
+
+@kernel(BYTES, INTS, INTS, INT, INT)
+def _merge(data: Bytes, offsets: Ints, runs: Ints, capacity: int, seed: int) -> tuple[Bytes, Ints]:
+    buffer, ends = np.empty(0, np.uint8), np.zeros(len(runs), np.int64)
+    for run in range(len(runs) - 1):
+        table = _merged(data, offsets, runs[run], runs[run + 1], capacity, seed)
+        cut(table)
+        buffer, ends[run + 1] = write(table, buffer, ends[run])
+    return buffer[: ends[-1]], ends
+
+
+@kernel(BYTES, INTS, INTS, INT, INT, INT, FLOAT, FLOAT)
+def _rank(
+    data: Bytes, offsets: Ints, runs: Ints, capacity: int, seed: int, k: int, at_least: float, share: float
+) -> tuple[Any, ...]:
+    most = min(k * (len(runs) - 1), len(data) // 3)  # a stored counter takes three bytes or more
+    items, item_ends = np.empty(0, np.uint8), np.zeros(most + 1, np.int64)
+    counts, errors = np.empty(most), np.empty(most)
+    totals, unlisted, entry_runs = np.empty(len(runs) - 1), np.empty(len(runs) - 1), np.zeros(len(runs), np.int64)
+    entry = 0
+    for run in range(len(runs) - 1):
+        table = _merged(data, offsets, runs[run], runs[run + 1], capacity, seed)
+        order, unlisted[run] = leaders(table, k, max(at_least, share * table.total))
+        items = with_room(items, item_ends[entry], table.used_bytes)
+        for index in order:
+            counter = table.counters[index]
+            move(address_of(items) + item_ends[entry], address_of(table.item_bytes) + counter.start, counter.length)
+            counts[entry], errors[entry] = counter.count, counter.error
+            item_ends[entry + 1] = item_ends[entry] + counter.length
+            entry += 1
+        totals[run], entry_runs[run + 1] = table.total, entry
+    return items, item_ends[: entry + 1], counts[:entry], errors[:entry], entry_runs, totals, unlisted
+
+
+@kernel(BYTES, INTS, INTS, INT, INT, BYTES, INTS)
+def _bound(
+    data: Bytes, offsets: Ints, runs: Ints, capacity: int, seed: int, items: Bytes, item_offsets: Ints
+) -> tuple[Floats, Floats]:
+    shape = (len(runs) - 1, len(item_offsets) - 1)
+    lower, upper = np.empty(shape), np.empty(shape)
+    for run in range(shape[0]):
+        table = _merged(data, offsets, runs[run], runs[run + 1], capacity, seed)
+        for item in range(shape[1]):
+            start, length = address_of(items) + item_offsets[item], item_offsets[item + 1] - item_offsets[item]
+            lower[run, item], upper[run, item] = bounds(table, start, length)
+    return lower, upper

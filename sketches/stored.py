@@ -1,0 +1,204 @@
+"""A sketch as bytes, and the merge of such bytes into a table.
+
+Version 1, little-endian:
+
+    "TK"  version:u8  widths:u8  capacity:u32  counters:u32  cells:u32  total:f64
+    item lengths, counts, errors, cells    four arrays of numbers
+    items                                  end to end
+    checksum:u64                           `hash_bytes` of all before it, with seed 0
+
+Each array has two bits in `widths`, lowest first: its numbers are u8, u16, u32 or f64, the narrowest that is exact.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .column import Bytes, Floats
+from .compiler import BYTES, compiled, inlined, kernel
+from .memory import (
+    address_of,
+    bits_float,
+    float_bits,
+    hash_bytes,
+    load8,
+    load16,
+    load32,
+    load64,
+    move,
+    store8,
+    store16,
+    store32,
+    store64,
+    with_room,
+)
+from .table import MAX_CAPACITY, cell_of, cut, filter_size, find, need_filter, reserve, size_limit, start_counter
+
+VERSION = 1
+_MAGIC = int.from_bytes(b"TK", "little")
+_HEADER_BYTES = 24
+_CHECKSUM_BYTES = 8
+_MAX_NUMBER = 1e200  # far above any real total, and so far below infinity that no sum gets there
+
+
+def sealed(body: bytes) -> bytes:
+    """The bytes with their checksum appended."""
+    return body + _checksum(np.frombuffer(body, np.uint8)).to_bytes(_CHECKSUM_BYTES, "little", signed=True)
+
+
+def unsealed(data: bytes) -> bytes:
+    if sealed(body := data[:-_CHECKSUM_BYTES]) != data:
+        raise ValueError("the checksum does not match: the bytes are damaged or cut short")
+    return body
+
+
+@kernel(BYTES)
+def _checksum(body: Bytes) -> int:
+    return hash_bytes(address_of(body), len(body), 0)
+
+
+@compiled
+def write(table: Any, buffer: Bytes, used: int) -> tuple[Bytes, int]:
+    """Appends the table to a buffer. Returns the buffer, which may be a new one, and its used length."""
+    size, cells = table.size, table.cells
+    lengths, counts, errors = np.empty(size), np.empty(size), np.empty(size)
+    for index, counter in enumerate(table.counters[:size]):
+        lengths[index], counts[index], errors[index] = counter.length, counter.count, counter.error
+    buffer = with_room(buffer, used, _HEADER_BYTES + 8 * (3 * size + len(cells)) + table.used_bytes + _CHECKSUM_BYTES)
+    start = address_of(buffer) + used
+    at, widths = start + _HEADER_BYTES, 0
+    for position, numbers in enumerate((lengths, counts, errors, cells)):
+        width = _write_numbers(numbers, at)
+        at += len(numbers) << width
+        widths |= width << 2 * position
+    store32(start, _MAGIC | VERSION << 16 | widths << 24)
+    store32(start + 4, table.capacity)
+    store32(start + 8, size)
+    store32(start + 12, len(cells))
+    store64(start + 16, float_bits(table.total))
+    move(at, address_of(table.item_bytes), table.used_bytes)
+    at += table.used_bytes
+    store64(at, hash_bytes(start, at - start, 0))
+    return buffer, used + at - start + _CHECKSUM_BYTES
+
+
+@compiled
+def checked_capacity(start: int, length: int) -> int:
+    """The capacity of a stored sketch. Raises ValueError unless its header and checksum are sound."""
+    if length < _HEADER_BYTES + _CHECKSUM_BYTES or load16(start) != _MAGIC:
+        raise ValueError("these bytes are not a sketch, or it is cut short")
+    if load8(start + 2) != VERSION:
+        raise ValueError("the sketch is damaged, or in a format that only a newer topstream reads")
+    if load64(start + length - _CHECKSUM_BYTES) != hash_bytes(start, length - _CHECKSUM_BYTES, 0):
+        raise ValueError("the sketch's checksum does not match: it is damaged or cut short")
+    capacity, size, cells = load32(start + 4), load32(start + 8), load32(start + 12)
+    if not (1 <= capacity <= MAX_CAPACITY and size < size_limit(capacity) and cells in (0, filter_size(capacity))):
+        raise ValueError("the sketch claims an impossible size")
+    return capacity
+
+
+@compiled
+def absorb(table: Any, start: int, length: int) -> None:
+    """Merges a stored sketch into a table. A side that lacks an item adds that item's own cell to count and error.
+
+    After a ValueError the table is of no further use.
+    """
+    checked_capacity(start, length)
+    widths, size, total = load8(start + 3), load32(start + 8), bits_float(load64(start + 16))
+    end = start + length - _CHECKSUM_BYTES
+    if not 0 <= total <= _MAX_NUMBER:
+        raise ValueError("the sketch holds an impossible total")
+    lengths, at = _read_numbers(start + _HEADER_BYTES, end, size, widths & 3)
+    counts, at = _read_numbers(at, end, size, widths >> 2 & 3)
+    errors, at = _read_numbers(at, end, size, widths >> 4 & 3)
+    their_cells, at = _read_numbers(at, end, load32(start + 12), widths >> 6)
+    if widths & 3 == 3 or lengths.sum() != end - at:
+        raise ValueError("the sketch's items don't fit its length")
+
+    reserve(table, size, end - at)
+    slots, counters, cells, stored = table.slots, table.counters, table.cells, address_of(table.item_bytes)
+    theirs = np.zeros(table.size + size, np.bool_)
+    for row in range(size):
+        item_length = int(lengths[row])
+        place = hash_bytes(at, item_length, table.seed)
+        index, slot = find(slots, counters, stored, place, at, item_length)
+        if index < 0:
+            slots[slot] = index = table.size
+            start_counter(counters[index], cells, place, at, item_length, stored, table.used_bytes)
+            table.size += 1
+            table.used_bytes += item_length
+        if theirs[index] or errors[row] > counts[row]:
+            raise ValueError("the sketch holds an impossible counter")
+        theirs[index] = True
+        counters[index].count += counts[row]
+        counters[index].error += errors[row]
+        at += item_length
+    if len(their_cells):
+        for index in range(table.size):
+            cell = cell_of(their_cells, counters[index].cell_hash) * (not theirs[index])
+            counters[index].count += cell
+            counters[index].error += cell
+        _add_filter(table, their_cells)
+    table.total += total
+    if table.size >= size_limit(table.capacity):
+        cut(table)
+
+
+@compiled
+def _add_filter(table: Any, theirs: Floats) -> None:
+    """A larger filter folds onto ours by its maxima, in place; a smaller one repeats."""
+    need_filter(table)
+    cells = table.cells
+    for cell in range(len(cells), len(theirs)):
+        theirs[cell & (len(cells) - 1)] = max(theirs[cell & (len(cells) - 1)], theirs[cell])
+    span = min(len(cells), len(theirs))
+    for first in range(0, len(cells), span):
+        part = cells[first:]
+        for cell in range(span):
+            part[cell] += theirs[cell]
+
+
+@compiled
+def _write_numbers(numbers: Floats, at: int) -> int:
+    """Returns the width used, as the logarithm of its bytes."""
+    bits, whole = 0, True
+    for index in range(len(numbers)):
+        integer = int(min(numbers[index], 2.0**32))
+        bits |= integer
+        whole &= integer == numbers[index]
+    width = 3 if bits >> 32 or not whole else 2 if bits >> 16 else 1 if bits >> 8 else 0
+    for index in range(len(numbers)):
+        _store_number(at + (index << width), width, numbers[index])
+    return width
+
+
+@compiled
+def _read_numbers(at: int, end: int, size: int, width: int) -> tuple[Floats, int]:
+    if at + (size << width) > end:
+        raise ValueError("the sketch claims more than its bytes hold")
+    numbers, sound = np.empty(size), True
+    for index in range(size):
+        numbers[index] = number = _load_number(at + (index << width), width)
+        sound &= (number >= 0) & (number <= _MAX_NUMBER)
+    if not sound:
+        raise ValueError("the sketch holds an impossible number")
+    return numbers, at + (size << width)
+
+
+@inlined
+def _store_number(at: int, width: int, number: float) -> None:
+    if width == 0:
+        store8(at, int(number))
+    elif width == 1:
+        store16(at, int(number))
+    elif width == 2:
+        store32(at, int(number))
+    else:
+        store64(at, float_bits(number))
+
+
+@inlined
+def _load_number(at: int, width: int) -> float:
+    if width == 3:
+        return bits_float(load64(at))
+    return float(load8(at) if width == 0 else load16(at) if width == 1 else load32(at))

@@ -16,7 +16,7 @@ from pydantic import (
 
 from ..sketches.windows import DAY_MS, Windows
 from .conditions import Condition
-from .paths import Step, array_of
+from .paths import array_of
 from .patterns import extract_pattern
 from .values import Count, Duration, FieldPath, Model, Number, OneOrMore, PositiveDuration, Size, Timezone, listed
 
@@ -151,10 +151,9 @@ class Ranking(Model):
         """The fields that rows are made of."""
         return (*(term.field for term in self.item), *self.weight, *(term.field for term in self.group_by))
 
-    @property
-    def array(self) -> tuple[Step, ...]:
-        """The array whose elements are this ranking's rows; empty where the events are."""
-        return max(map(array_of, self.counted_paths))
+    def pairs_with(self, path: str) -> bool:
+        """Whether a path goes over the array whose elements are this ranking's rows."""
+        return bool(array := array_of(path)) and array in map(array_of, self.counted_paths)
 
     def meaning(self) -> dict[str, Any]:
         window = self.window

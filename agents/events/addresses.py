@@ -106,7 +106,8 @@ def _is_port_or_end(at: int, end: int) -> bool:
 @inlined
 def _read_address(at: int, end: int, target: int) -> int:
     """Returns its kind."""
-    if after := _read_ipv4(at, end, target):
+    after = _read_ipv4(at, end, target)
+    if after:
         return _IPV4 if _is_port_or_end(after, end) else _INVALID
     bracketed = load8(at) == _OPEN
     at = _read_ipv6(at + bracketed, end, target)

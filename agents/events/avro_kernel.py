@@ -39,7 +39,7 @@ SIZED = -1  # the size comes first in the data
 SCALED = 2**40  # the scale comes first in the data
 
 # Nulls and empty records take no bytes, so a size alone does not bound the work.
-FREE_VALUES, VALUES_PER_BYTE = 1024, 4
+FREE_VALUES, VALUES_PER_BYTE = 64, 4
 
 _SLACK_BYTES = 1024  # room for any value but text and constants, and for the scratch space of a decimal
 _NO_ROOM = 255  # not a verdict: the record is done again in a larger buffer

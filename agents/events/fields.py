@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import chain
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from ...config.paths import parse_path
@@ -95,7 +96,10 @@ def _values_at(objects: Sequence[Any], path: str, members: Members) -> Values:
         sizes = np.fromiter(map(len, lists), np.int64, len(lists))
         events = np.repeat(np.arange(len(lists)) if events is None else events, sizes)
         values = _follow(list(chain.from_iterable(lists)), names, members)
-    return Values(encode(values), events)
+    try:
+        return Values(encode(values), events)
+    except OverflowError:  # a struct that holds a huge number; as a dict, it is never looked into
+        return Values(encode(msgspec.to_builtins(values)), events)
 
 
 def _follow(objects: Sequence[Any], names: Names, members: Members) -> Sequence[Any]:

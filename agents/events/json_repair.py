@@ -47,6 +47,8 @@ def _repair(data: Bytes, offsets: Ints) -> tuple[Bytes, Ints]:
             if at + 8 <= stop and _is_plain(load64(at)):
                 at, in_escape = at + 8, False
                 continue
+            if load8(at) < 0x20 and load8(at) not in (0x09, 0x0A, 0x0D):
+                break  # no JSON holds this byte, and random bytes would be slow to spell out
             half, size = 0 if in_escape else _surrogate(at, stop), character_size(at, stop)
             if half == _HIGH and _surrogate(at + 6, stop) == _LOW:
                 size = 12

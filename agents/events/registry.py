@@ -11,6 +11,7 @@ from ..failures import FatalError, UnavailableError
 # The caller waits and tries again, so that a worker keeps its place in its group during an outage.
 _DEFAULTS = {"max.retries": 0, "timeout": 3}
 _CREDENTIALS = re.compile(r"(?<=//)([^,]*)@")
+_OAUTH_REFUSALS = ("invalid_client", "invalid_grant", "invalid_scope", "unauthorized_client", "access_denied")
 _NOT_FOUND = (40401, 40402, 40403)  # subject, version, schema. A bare 404 comes from a proxy or a wrong address.
 
 
@@ -40,9 +41,8 @@ class Registry:
         found = _CREDENTIALS.search(url)
         credentials = {"basic.auth.user.info": unquote(found[1])} if found else {}
         try:
-            self._client = SchemaRegistryClient(
-                {**_DEFAULTS, **credentials, **properties, "url": _CREDENTIALS.sub("", url)}
-            )
+            settings = {**_DEFAULTS, **credentials, **properties, "url": _CREDENTIALS.sub("", url)}
+            self._client = SchemaRegistryClient(settings | {"timeout": float(settings["timeout"])})
         except (OSError, TypeError, ValueError) as error:
             cause = "url must start with http:// or https://" if "Invalid url" in str(error) else error
             raise FatalError(f"registry: {cause}") from None
@@ -80,12 +80,10 @@ class Registry:
 
 def _failure(error: Exception) -> Exception:
     """Leaves out the words of servers and libraries, which may quote the request."""
-    from authlib.common.errors import AuthlibBaseError
-
     status = getattr(error, "http_status_code", None)
     if status in (401, 403):
         return FatalError(f"the Schema Registry refused our credentials (HTTP {status}): check the registry settings")
-    if isinstance(error.__context__, AuthlibBaseError):
+    if getattr(error.__context__, "error", None) in _OAUTH_REFUSALS:
         return FatalError("the Schema Registry's token issuer refused our credentials: check the registry settings")
     if status:
         return UnavailableError(f"the Schema Registry answers HTTP {status}")

@@ -23,7 +23,7 @@ class RunParser:
 
     def parse(self, records: Column, verdicts: Bytes) -> list[Any]:
         """An object for each good record. `records` are those with the verdict DECODED, which bad ones lose."""
-        data, errors = memoryview(records.data), tuple(self.verdicts)
+        data, errors = records.data.data, tuple(self.verdicts)
         objects: list[Any] = []
         refused: dict[int, int] = {}
         firsts = [*range(0, len(records), _RECORDS_PER_RUN), len(records)]

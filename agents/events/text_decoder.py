@@ -8,15 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ...config.patterns import group_names
 from ...sketches.column import Bytes, Column, Ints
 from ...sketches.compiler import BYTES, INTS, kernel
 from .columns import Events, Values
 from .fields import gathered, one_each
 from .text_bytes import as_text
 from .verdicts import DECODED, NO_MATCH, events_of, verdict_on_size
-
-# The start of a capturing group. Quotations, escapes and classes are matched too, as a bracket in them starts none.
-_GROUP_START = re.compile(r"\\Q.*?(?:\\E|\Z)|\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]])*\]|\(\?P?<(\w+)>|\((?!\?)", re.S)
 
 
 class TextDecoder:
@@ -45,8 +43,11 @@ class TextDecoder:
 
 
 def _capturing_only(pattern: str, names: Collection[str]) -> str:
-    """RE2 is much faster with few groups, and Arrow takes none without a name."""
-    return _GROUP_START.sub(lambda found: "(?:" if found[0][0] == "(" and found[1] not in names else found[0], pattern)
+    """RE2 can be much faster with few groups."""
+    for name in set(group_names(pattern)).difference(names):
+        plain, places = re.subn(rf"\(\?P?<{name}>", "(?:", pattern)
+        pattern = plain if places == 1 else pattern  # else one of them is quoted
+    return pattern
 
 
 @kernel(BYTES, INTS)

@@ -34,6 +34,7 @@ _REFUSED = {
     r"(key|value)\.(de)?serializer": "is for Java clients; use a source's format",
     r"max\.poll\.records": "is for Java clients; leave it out",
     r"schema\.registry\..*|basic\.auth\..*": "belongs under registry, as url and basic.auth.user.info",
+    r".*[^a-z0-9._].*": "a property is written in lower case with dots, then a colon, a space and its value",
     r"sasl\.kerberos\..*": "Kerberos (GSSAPI) is not supported; use SCRAM, PLAIN, OAUTHBEARER or mutual TLS",
 }
 _MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER")

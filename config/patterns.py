@@ -61,4 +61,6 @@ def group_names(pattern: str) -> list[str]:
 def _open_groups(text: str, opening: Callable[[], str]) -> str:
     if not 0 < len(text) <= _MAX_LENGTH:
         raise ValueError(f"a regular expression has 1 to {_MAX_LENGTH:,} characters")
+    if "\\C" in _TOKEN.findall(text):
+        raise ValueError("\\C could cut a character in two: use . instead")
     return _TOKEN.sub(lambda token: opening() if token[0] == "(" else token[0], text)

@@ -39,9 +39,14 @@ def problems_of(error: ValidationError, model: type[BaseModel], written: Any) ->
 
 def line_of(problem: Problem) -> str:
     place, message = problem
-    path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place).removeprefix(".")
+    path = "".join(f"[{step}]" if isinstance(step, int) else f".{_shown(step)}" for step in place).removeprefix(".")
     line = f"{path}: {message}" if path else message
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)
+
+
+def _shown(key: str) -> str:
+    """`{token:secret}`, with no space after the colon, is one key to YAML."""
+    return re.sub(r"(?s)((?:token|password|secret|info|config|pem)\s*[:=]).+", r"\1…", str(key))
 
 
 def _as_written(place: Place, written: Any) -> Place:

@@ -79,7 +79,7 @@ class Source(Model):
     @classmethod
     def _for_text(cls, pattern: str | None, info: ValidationInfo) -> str | None:
         if "format" in info.data and (pattern is None) == (info.data["format"] == "text"):
-            raise ValueError("is only for format: text" if pattern else "format: text needs one, such as combined")
+            raise ValueError("is only for format: text" if pattern else "text needs a pattern, such as combined")
         return pattern
 
     def meaning(self) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import yaml
 from .conditions import number_in
 
 MAX_FILE_BYTES = 2**20
-MAX_VALUES = 100_000
+MAX_VALUES = 50_000
 MAX_DEPTH = 32
 _TAG = "tag:yaml.org,2002:"
 _WORDS = {"": "null", "~": "null", "null": "null", "<<": "merge"}
@@ -26,7 +26,7 @@ def read_yaml(path: Path) -> Any:
     except OSError as error:
         raise ValueError(error.strerror) from None
     except yaml.MarkedYAMLError as error:
-        problem = re.sub(r""" (['"]).{3,}\1""", "", error.problem or "")
+        problem = re.sub(r"(undefined (alias|tag handle)) .*", r"\1: the value may need quotes", error.problem or "")
         hint = "; inside {} or [], quote values with ${VAR} or []" if "parsing a flow" in (error.context or "") else ""
         raise ValueError(f"line {error.problem_mark.line + 1 if error.problem_mark else 1}: {problem}{hint}") from None
     except yaml.YAMLError:

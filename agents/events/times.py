@@ -1,15 +1,17 @@
 """Items as times: epoch numbers in any unit, and dates in any spelling that has only one reading."""
 
+from datetime import datetime, timedelta
 from functools import lru_cache
+from zoneinfo import ZoneInfo
 
 import numpy as np
-import pyarrow as pa
 
 from ...config.source import EPOCH_UNITS_NS
 from ...sketches.column import Bytes, Column, Ints, Mask
 from ...sketches.compiler import BYTES, INT, INTS, compiled, inlined, kernel
 from ...sketches.items import FRACTION, INTEGER, NULL, number_at
 from ...sketches.memory import address_of, load8, load64, store8, swap_bytes
+from ...sketches.windows import DAY_MS, MAX_TIME_MS, MIN_TIME_MS
 from .dates import INVALID_MS, PARTS, after_weekday, civil_ms, clear, parts_ms, read_clock, read_layout
 from .scanning import DOT, MINUS, ZERO, after_digits, digits, is_blank, peek, trimmed
 
@@ -32,6 +34,7 @@ _CAUSES = {
 # In place of a unit in nanoseconds.
 _ANY_FORM, _BY_LAYOUT = 0, -1
 _FAR_MS = 2**60
+_MILLISECOND = timedelta(milliseconds=1)
 
 
 def read_times(items: Column, time_format: str | None, timezone: str | None) -> tuple[Ints, dict[str, Mask]]:
@@ -40,8 +43,7 @@ def read_times(items: Column, time_format: str | None, timezone: str | None) -> 
     unit_ns = EPOCH_UNITS_NS.get(time_format, _BY_LAYOUT) if time_format else _ANY_FORM
     times_ms, outcomes = _read(items.data, items.offsets, layouts.data, layouts.offsets, unit_ns)
     worst = outcomes.max(initial=_EXACT)
-    if timezone and worst >= _LOCAL:
-        local = np.flatnonzero(outcomes == _LOCAL)
+    if timezone and len(local := np.flatnonzero(outcomes == _LOCAL)):
         times_ms[local] = _from_wall_clock(times_ms[local], timezone)
     faults = {cause: outcomes == outcome for outcome, cause in _CAUSES.items() if outcome <= worst}
     return times_ms, {cause: mask for cause, mask in faults.items() if mask.any()}
@@ -55,12 +57,26 @@ def _layouts(time_format: str | None) -> Column:
 
 
 def _from_wall_clock(local_ms: Ints, timezone: str) -> Ints:
-    """A time that the clocks show twice is the first; one that they skip is the moment of the change."""
-    import pyarrow.compute as pc  # slow to import
+    """Asks the time zone once for each day that occurs and, on a day when the clocks change, for each minute."""
 
-    options = pc.AssumeTimezoneOptions(timezone, ambiguous="earliest", nonexistent="latest")
-    moments = pc.call_function("assume_timezone", [pa.array(local_ms).view(pa.timestamp("ms"))], options)
-    return moments.view(pa.int64()).to_numpy()
+    def utc_offsets_ms(times_ms: Ints, step_ms: int) -> tuple[Ints, Mask]:
+        steps = np.unique(times_ms // step_ms)
+        ends = np.array([_offsets_at_ends_ms(timezone, it * step_ms, step_ms) for it in steps.tolist()], np.int64)
+        places = steps.searchsorted(times_ms // step_ms)
+        return ends[:, 0][places], (ends[:, 0] != ends[:, 1])[places]
+
+    offsets_ms, changing = utc_offsets_ms(local_ms.clip(MIN_TIME_MS - DAY_MS, MAX_TIME_MS + DAY_MS), DAY_MS)
+    if changing.any():
+        offsets_ms[changing] = utc_offsets_ms(local_ms[changing].clip(MIN_TIME_MS, MAX_TIME_MS), 60_000)[0]
+    return local_ms - offsets_ms
+
+
+@lru_cache(maxsize=16_384)
+def _offsets_at_ends_ms(timezone: str, local_ms: int, length_ms: int) -> tuple[int, int]:
+    """A time that the clocks show twice, or skip, has the offset from before the change."""
+    start = datetime(1970, 1, 1, tzinfo=ZoneInfo(timezone)) + local_ms * _MILLISECOND
+    first, last = (moment.utcoffset() or timedelta() for moment in (start, start + length_ms * _MILLISECOND))
+    return first // _MILLISECOND, last // _MILLISECOND
 
 
 @compiled

@@ -1,0 +1,41 @@
+"""What both readers say when a partition can't be read as asked."""
+
+import logging
+
+from ..blocks import Partition
+from ..failures import FatalError
+
+logger = logging.getLogger("topstream.kafka")
+
+
+def _name(partition: Partition) -> str:
+    return f"partition {partition.number} of topic {partition.topic}"
+
+
+def login_failed(cause: object) -> FatalError:
+    return FatalError(f"Authentication with Kafka failed; check the ssl.* and sasl.* settings under kafka: {cause}")
+
+
+def not_authorized(topic: str) -> FatalError:
+    return FatalError(f"Not authorized to read topic {topic}: this Kafka user needs the Read permission on it")
+
+
+def unreadable(partition: Partition, offset: int, cause: object) -> FatalError:
+    return FatalError(f"A record batch in {_name(partition)}, at or after offset {offset}, can't be read: {cause}")
+
+
+def offsets_missed(partition: Partition, offset: int, log_start: int) -> int:
+    """For an offset that the broker calls out of range: how far it lies before the log. Behind the log is fatal."""
+    if offset >= log_start:
+        raise FatalError(
+            f"Offset {offset} is beyond the end of {_name(partition)}: "
+            "the topic was deleted and created again, or Kafka has lost records"
+        )
+    return log_start - offset
+
+
+def log_truncation(partition: Partition, offset: int, diverges_at: int) -> None:
+    logger.error(
+        "Kafka truncated %s: offsets %d to %d, which were already read, are gone. Reading goes on from offset %d",
+        *(_name(partition), diverges_at, offset - 1, diverges_at),
+    )

@@ -17,6 +17,7 @@ from .ranking import Ranking
 from .settings import Settings
 from .source import FileSource, Source
 from .values import Model, nearest
+from .yaml_file import read_yaml
 
 Section = TypeVar("Section", bound=Model)
 
@@ -37,8 +38,6 @@ class SettingsError(ValueError):
 
 def load_settings(path: str | Path, listen: str | None = None) -> Settings:
     """The settings in a YAML file. `listen` takes the place of `http.listen`."""
-    from .yaml_file import read_yaml  # `topstream top` reads no YAML, and has to start quickly
-
     try:
         written = read_yaml(Path(path))
     except ValueError as error:

@@ -144,7 +144,7 @@ RANKINGS = st.fixed_dictionaries(
 
 def expected_rows(ranking, event):
     """An event's rows by a plain loop, or None if the ranking rejects it."""
-    by_line = "[]" in str([ranking["item"], ranking["group_by"], ranking["weight"]])
+    by_line = any("[]" in path for path in ranking["item"] + ranking["group_by"] + ranking["weight"])
     rows = []
     for lines in [[line] for line in event["lines"]] if by_line else [event["lines"]]:
         at = {name: [event[name]] for name in event} | {

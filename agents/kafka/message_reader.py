@@ -83,9 +83,9 @@ class MessageReader:
 
     def _blocks_of(self, messages: list[Any]) -> Iterator[Block]:
         runs: dict[Partition, list[Any]] = {}
-        for (topic, number, error), run in groupby(messages, lambda m: (m.topic(), m.partition(), m.error())):
-            partition = Partition(topic, number)
-            if error is None:
+        for (*key, are_records), run in groupby(messages, lambda m: (m.topic(), m.partition(), m.error() is None)):
+            partition = Partition(*key)
+            if are_records:
                 runs.setdefault(partition, []).extend(run)
                 continue
             yield from self._blocks_of_run(partition, runs.pop(partition, []))

@@ -51,7 +51,7 @@ class _SnapshotTable:
 
     snapshot: "Snapshot"
 
-    def __rich_console__(self, _: Console, options: ConsoleOptions) -> RenderResult:
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         yield Text(_encodable(_title(self.snapshot), options), Style(bold=True), overflow="fold")
         entries = self.snapshot.items
         if not entries:

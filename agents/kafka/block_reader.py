@@ -1,0 +1,81 @@
+"""The fast reader: raw record batches become blocks with no Python object per record.
+
+Its event loop runs on the caller's thread, inside `read`. A thread of its own would have to win the GIL back from the
+caller after every system call. Between reads the next fetch is under way, into the socket's buffer.
+"""
+
+import asyncio
+import time
+from collections.abc import Mapping, Sequence
+
+from ..blocks import Block, Partition
+from . import read_failures
+from .batches import BLOCK_RECORDS, BlockMaker
+from .connection_options import ConnectionOptions
+from .fetcher import Fetcher
+
+_READ_BYTES = 1 << 20  # small blocks come several to a read
+
+
+class BlockReader:
+    """A `Reader`, for settings in which `unsupported_properties` finds nothing. It needs Read on the topics."""
+
+    def __init__(self, kafka: Mapping[str, str], *, keys: bool = False, headers: Sequence[str] = ()) -> None:
+        self._options = ConnectionOptions.of(kafka)
+        self._maker = BlockMaker(keys=keys, headers=headers)
+        self._loop = asyncio.new_event_loop()
+        self._fetching: tuple[Fetcher, asyncio.Task[None]] | None = None
+
+    def assign(self, offsets: Mapping[Partition, int]) -> None:
+        # The connections go too: on the old ones, a new fetch would wait behind the pending one.
+        if self._fetching:
+            _, task = self._fetching
+            self._fetching = None
+            task.cancel()
+            self._loop.run_until_complete(asyncio.gather(task, return_exceptions=True))
+        if offsets:
+            fetcher = Fetcher(self._options, offsets)
+            task = self._loop.create_task(fetcher.run())
+            task.add_done_callback(lambda _: fetcher.arrived.set())
+            self._fetching = fetcher, task
+
+    def read(self, timeout_s: float) -> list[Block]:
+        if not self._fetching:
+            time.sleep(timeout_s)
+            return []
+        fetcher, task = self._fetching
+        self._loop.run_until_complete(self._wait(fetcher, 0 if fetcher.ready or task.done() else timeout_s))
+        if task.done() and (failure := task.exception()):
+            raise failure.exceptions[0] if isinstance(failure, ExceptionGroup) else failure
+        return self._take_blocks(fetcher)
+
+    def close(self) -> None:
+        self.assign({})
+        self._loop.close()
+
+    async def _wait(self, fetcher: Fetcher, timeout_s: float) -> None:
+        fetcher.arrived.clear()
+        timer = self._loop.call_later(timeout_s, fetcher.arrived.set)
+        await fetcher.arrived.wait()
+        timer.cancel()
+
+    def _take_blocks(self, fetcher: Fetcher) -> list[Block]:
+        """Unpacks only now, so that the caller finds the records in the CPU's cache. Partitions take turns."""
+        blocks = []
+        size = records = 0
+        while fetcher.ready and size < _READ_BYTES and records < BLOCK_RECORDS // 2:
+            batches = fetcher.ready[0]
+            try:
+                block = self._maker.take_block(batches)
+            except ValueError as error:
+                raise read_failures.unreadable(batches.partition, batches.offset, error) from None
+            if len(batches):
+                fetcher.ready.rotate(-1)
+            else:
+                fetcher.ready.popleft()
+                fetcher.taken.set()
+            blocks.append(block)
+            columns = filter(None, (block.values, block.keys, *block.headers.values()))
+            size += sum(len(nullable.column.data) for nullable in columns)
+            records += len(block)
+        return blocks

@@ -1,0 +1,196 @@
+"""One connection to one broker, and the four requests that reading needs. Only this file knows aiokafka's internals.
+
+Each request has one version, the one that Kafka 2.1 brought and Kafka 4 still speaks.
+"""
+
+import asyncio
+import logging
+import ssl
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import asynccontextmanager
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from aiokafka import errors
+from aiokafka.conn import AIOKafkaConnection
+from aiokafka.protocol.api import RequestStruct, Response
+from aiokafka.protocol.fetch import FetchRequest_v10
+from aiokafka.protocol.metadata import MetadataRequest_v5
+from aiokafka.protocol.offset import OffsetRequest_v2
+from aiokafka.protocol.types import Array, Boolean, Int16, Int32, Int64, Schema, String
+
+from ..blocks import Partition
+from ..failures import FatalError, UnavailableError
+from . import read_failures
+from .connection_options import Address, ConnectionOptions
+
+# At debug level it would log passwords and records, and above that a line for every connection.
+logging.getLogger("aiokafka.conn").setLevel(logging.ERROR)
+
+OUT_OF_RANGE = errors.OffsetOutOfRangeError.errno
+CORRUPT = errors.CorruptRecordException.errno
+_CONNECT_TIMEOUT_S = 10
+_REQUEST_TIMEOUT_MS = 15_000
+_CONSUMER, _READ_COMMITTED, _EARLIEST = -1, 1, -2
+_NO_SESSION = (0, -1)
+_LOGIN_ERRORS = (errors.SaslAuthenticationFailed, errors.UnsupportedSaslMechanismError, errors.IllegalSaslStateError)
+_TEXT = String("utf-8")
+
+
+class Leader(NamedTuple):
+    address: Address
+    epoch: int
+
+
+class Fetched(NamedTuple):
+    error: int
+    end_offset: int
+    stable_offset: int
+    log_start: int
+    aborted: list[tuple[int, int]] | None  # producer and first offset
+    data: bytes | None
+
+
+def _per_partition(*fields: tuple[str, Any]) -> tuple[str, Array]:
+    return "topics", Array(("topic", _TEXT), ("partitions", Array(*fields)))
+
+
+# aiokafka has no request that tells leader epochs, and without them a truncated log goes unnoticed.
+class _MetadataResponse(Response):
+    API_KEY, API_VERSION = 3, 7  # pyright: ignore
+    _PARTITIONS = Array(
+        ("error", Int16),
+        ("partition", Int32),
+        ("leader", Int32),
+        ("epoch", Int32),
+        *((name, Array(Int32)) for name in ("replicas", "in_sync", "offline")),
+    )
+    SCHEMA = Schema(
+        ("throttle_ms", Int32),
+        ("brokers", Array(("node", Int32), ("host", _TEXT), ("port", Int32), ("rack", _TEXT))),
+        ("cluster", _TEXT),
+        ("controller", Int32),
+        ("topics", Array(("error", Int16), ("topic", _TEXT), ("internal", Boolean), ("partitions", _PARTITIONS))),
+    )
+
+
+class _MetadataRequest(MetadataRequest_v5):
+    API_VERSION, RESPONSE_TYPE = 7, _MetadataResponse
+
+
+class _EpochEndResponse(Response):
+    API_KEY, API_VERSION = 23, 2  # pyright: ignore
+    SCHEMA = Schema(
+        ("throttle_ms", Int32), _per_partition(("error", Int16), ("partition", Int32), ("epoch", Int32), ("end", Int64))
+    )
+
+
+class _EpochEndRequest(RequestStruct):
+    API_KEY, API_VERSION, RESPONSE_TYPE = 23, 2, _EpochEndResponse
+    SCHEMA = Schema(_per_partition(("partition", Int32), ("current_epoch", Int32), ("epoch", Int32)))
+
+
+class _OneVersion(NamedTuple):
+    request: RequestStruct
+
+    def prepare(self, versions: Mapping[int, tuple[int, int]]) -> RequestStruct:
+        oldest, newest = versions.get(self.request.API_KEY, (0, -1))
+        if not oldest <= self.request.API_VERSION <= newest:
+            raise FatalError(
+                f"The broker lacks version {self.request.API_VERSION} of request {self.request.API_KEY}, which Kafka "
+                "2.1 to 4 have. Give client.rack any value under kafka, and librdkafka does the reading instead"
+            )
+        return self.request
+
+
+class Connection:
+    """A broken or silent connection raises UnavailableError. A refused login or topic raises FatalError."""
+
+    def __init__(self, connection: AIOKafkaConnection) -> None:
+        self._connection = connection
+
+    async def leaders(self, topics: Iterable[str]) -> tuple[list[Address], dict[Partition, Leader]]:
+        """All live brokers, and the leader of each partition that has one. It creates no topic."""
+        response = await self._send(_MetadataRequest(list(topics), False))
+        brokers = {node: Address(host, port) for node, host, port, _ in response.brokers}
+        leaders = {}
+        for error, topic, _, partitions in response.topics:
+            _check_access(topic, error)
+            for _, number, node, epoch, *_ in partitions:
+                if node in brokers:
+                    leaders[Partition(topic, number)] = Leader(brokers[node], epoch)
+        return list(brokers.values()), leaders
+
+    async def fetch(
+        self, positions: Mapping[Partition, tuple[int, int]], wait_ms: int, most_bytes: int, partition_bytes: int
+    ) -> dict[Partition, Fetched]:
+        """Takes a leader epoch and an offset per partition. The first batch found comes whole, whatever its size."""
+        topics = _by_topic({key: (*position, -1, partition_bytes) for key, position in positions.items()})
+        request = FetchRequest_v10(_CONSUMER, wait_ms, 1, most_bytes, _READ_COMMITTED, *_NO_SESSION, topics, [])
+        response = await self._send(request)
+        if response.error_code:
+            raise UnavailableError(f"the fetch failed with error {response.error_code}")
+        fetched = {}
+        for topic, partitions in response.topics:
+            for number, error, *fields in partitions:
+                _check_access(topic, error)
+                fetched[Partition(topic, number)] = Fetched(error, *fields)
+        return fetched
+
+    async def log_start(self, partition: Partition) -> int | None:
+        """None if this broker can't tell, such as when it no longer leads the partition."""
+        response = await self._send(OffsetRequest_v2(_CONSUMER, _READ_COMMITTED, _by_topic({partition: (_EARLIEST,)})))
+        [(_, [(_, error, _, offset)])] = response.topics
+        _check_access(partition.topic, error)
+        return None if error else offset
+
+    async def epoch_end(self, partition: Partition, current_epoch: int, epoch: int) -> int | None:
+        """The offset at which `epoch` ends in the leader's log, or -1 if it never was. None as for `log_start`."""
+        response = await self._send(_EpochEndRequest(_by_topic({partition: (current_epoch, epoch)})))
+        [(_, [(error, _, _, offset)])] = response.topics
+        _check_access(partition.topic, error)
+        return None if error else offset
+
+    async def _send(self, request: RequestStruct) -> Any:
+        return await self._connection.send(_OneVersion(request))
+
+
+@asynccontextmanager
+async def connect(address: Address, options: ConnectionOptions) -> AsyncIterator[Connection]:
+    connection = AIOKafkaConnection(
+        *address,
+        client_id=options.client_id,
+        request_timeout_ms=_REQUEST_TIMEOUT_MS,
+        security_protocol=options.security_protocol,
+        ssl_context=options.tls,
+        sasl_mechanism=options.sasl_mechanism,
+        sasl_plain_username=options.username,
+        sasl_plain_password=options.password,
+    )
+    try:
+        async with asyncio.timeout(_CONNECT_TIMEOUT_S):
+            await connection.connect()
+        yield Connection(connection)
+    except (OSError, errors.KafkaError) as error:
+        cause = error.__cause__ or error
+        if isinstance(error, _LOGIN_ERRORS) or (
+            isinstance(cause, ssl.SSLError) and "certificate" in str(cause).lower()
+        ):
+            raise read_failures.login_failed(cause) from None
+        raise UnavailableError(f"{address.host}:{address.port}: {cause!r}") from None
+    finally:
+        writer = connection._writer
+        connection.close()
+        if writer:
+            writer.transport.abort()  # TLS would wait for the broker's goodbye, which comes after a pending fetch
+
+
+def _by_topic(fields: Mapping[Partition, tuple[int, ...]]) -> list[tuple[str, list[tuple[int, ...]]]]:
+    """Keeps the order, which is the order in which the broker spends a fetch's bytes."""
+    runs = groupby(fields, lambda partition: partition.topic)
+    return [(topic, [(partition.number, *fields[partition]) for partition in run]) for topic, run in runs]
+
+
+def _check_access(topic: str, error: int) -> None:
+    if error == errors.TopicAuthorizationFailedError.errno:
+        raise read_failures.not_authorized(topic)

@@ -1,10 +1,14 @@
 """What is read from Kafka: blocks of records as arrays, and the readers that deliver them."""
 
+import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from ..sketches.column import Column, Ints, Mask
+from .failures import UnavailableError
+
+_PATIENCE_S = 10
 
 
 class Partition(NamedTuple):
@@ -67,3 +71,16 @@ class Reader(Protocol):
         ...
 
     def close(self) -> None: ...
+
+
+def read_range(reader: Reader, partition: Partition, offsets: range) -> Iterator[Block]:
+    """The blocks of these offsets, which no open transaction may hold back. The last block may go beyond them."""
+    position, heard_s = offsets.start, time.monotonic()
+    if offsets:
+        reader.assign({partition: position})
+    while position < offsets.stop:
+        for block in reader.read(0.25):
+            position, heard_s = block.next_offset, time.monotonic()
+            yield block
+        if time.monotonic() > heard_s + _PATIENCE_S:
+            raise UnavailableError(f"{partition.topic} can't be read")

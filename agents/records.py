@@ -1,6 +1,5 @@
 """What is written to Kafka, and where."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -14,7 +13,7 @@ class Record(msgspec.Struct, frozen=True, gc=False):
     partition: int
     key: bytes | None
     value: bytes | None
-    headers: Sequence[tuple[str, bytes]] = ()
+    headers: list[tuple[str, bytes]] | None = None
     # For the last record that a transaction writes to its partition: the commit reports its offset.
     tracked: bool = False
 

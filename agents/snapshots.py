@@ -1,4 +1,4 @@
-"""Snapshots as users read them: on the topic, over HTTP and from `top --json`."""
+"""Snapshots and alerts as users read them: on their topics, over HTTP and from `top --json`."""
 
 from typing import Any, Literal
 
@@ -24,3 +24,20 @@ class Snapshot(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     unlisted_max: Number
     incomplete: bool = False
     items: list[Entry]
+
+
+class Alert(msgspec.Struct, kw_only=True, gc=False):
+    """An item's bounds in the window that made its alert fire or resolve."""
+
+    version: int
+    ranking: str
+    group: dict[str, Any]
+    item: Any
+    status: Literal["firing", "resolved"]
+    start: str | None
+    end: str | None
+    published_at: str
+    count: Number
+    error: Number
+    lower: Number
+    total: Number

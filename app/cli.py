@@ -1,8 +1,50 @@
 """The `topstream` command."""
 
+from importlib.metadata import version
+from typing import Annotated
+
 import typer
 
-cli = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+from .commands.check import check
+from .commands.demo import demo, traffic
+from .commands.reset import reset
+from .commands.run import run
+from .commands.tail import tail
+
+cli = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+cli.command()(demo)
+cli.command()(check)
+cli.command()(run)
+cli.command()(tail)
+cli.command()(reset)
+cli.command()(traffic)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"topstream {version('topstream')}")
+        raise typer.Exit
+
+
+@cli.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """The top K items of Kafka event streams, per time window, in bounded memory, with error bounds.
+
+    \b
+    Examples:
+      topstream demo
+      topstream top access.log.gz --pattern combined --item client
+      topstream check shop.yaml && topstream run shop.yaml
+    """
 
 
 def main() -> None:

@@ -14,6 +14,9 @@ import typer
 from ..agents.failures import FatalError, UnavailableError
 
 ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="The settings file, in YAML.", show_default=False)]
+Listen = Annotated[
+    str | None, typer.Option(metavar="HOST:PORT", help="Where HTTP is served.", show_default="127.0.0.1:6066")
+]
 
 _REPEAT_AFTER_S = 60
 _REMEMBERED_LINES = 1000
@@ -38,7 +41,8 @@ def start_logging(level: int = logging.INFO, *, as_json: bool = False) -> None:
     handler.addFilter(_Repeats())
     logging.basicConfig(level=logging.ERROR, handlers=[handler], force=True)
     logging.getLogger("topstream").setLevel(level)
-    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # it logs every retry; we log an outage once
+    for library in ("aiokafka", "faust", "mode", "topstream.services"):  # they repeat what we report ourselves
+        logging.getLogger(library).setLevel(logging.CRITICAL)
 
 
 class _TextFormatter(logging.Formatter):

@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import logging
 import sys
 from collections.abc import Callable
 from functools import cache
@@ -62,3 +63,14 @@ class _Cache(caching.FunctionCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         self._cache_file._source_stamp = _source_digest(function.__module__)
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        loaded = super().load_overload(sig, target_context)
+        if loaded is None:
+            _announce_compiling()
+        return loaded
+
+
+@cache
+def _announce_compiling() -> None:
+    logging.getLogger(__name__).warning("Compiling topstream's kernels for this machine. This happens once.")

@@ -64,6 +64,11 @@ def are_integers(values: Any) -> bool:
     return isinstance(values, pa.Array | pa.ChunkedArray) and pa.types.is_integer(values.type)
 
 
+def are_canonical(items: Column) -> bool:
+    """Whether these are the very bytes that `encode` gives for some values. May raise ValueError instead."""
+    return encode(decode_all(items)).to_list() == items.to_list()
+
+
 def decode_all(items: Column) -> list[Item]:
     if (items.packed() < 0x80).all():
         text = items.packed().tobytes().decode("ascii")

@@ -42,6 +42,11 @@ def rank_runs(sketches: Runs, capacity: int, k: int, at_least: float = 0, share:
     return Ranked.each(Column(data, offsets), *numbers)
 
 
+def held_items(sketch: bytes, capacity: int) -> Column:
+    """Every item that has a counter."""
+    return Column(*_rank(*_flatten([[sketch]]), capacity, SEED, len(sketch), 0, 0)[:2])
+
+
 def bound_runs(sketches: Runs, capacity: int, items: Column) -> tuple[Floats, Floats]:
     """The lower and upper bounds of some items in the merge of each run: a row a run, a column an item."""
     lower, upper = _bound(*_flatten(sketches), capacity, SEED, items.data, items.offsets)

@@ -12,7 +12,7 @@ from .column import Bytes, Floats, Ints
 from .compiler import BYTES, FLOATS, INT, INTS, kernel
 from .memory import address_of
 from .ranked import Entry, Number, plain, tidy
-from .runs import NO_WEIGHTS, SEED, rank_runs
+from .runs import NO_WEIGHTS, SEED, held_items, rank_runs
 from .stored import absorb, checked_capacity, write
 from .table import MAX_CAPACITY, MAX_WEIGHT, TABLE, bounds, cut, insert, new_table
 
@@ -84,7 +84,8 @@ class TopK:
         stored = np.frombuffer(data, np.uint8)
         sketch = cls(_capacity_of(stored))
         _absorb(sketch._table, stored)
-        sketch.top(2 * MAX_CAPACITY)  # raises for bytes that are no item
+        if not item_bytes.are_canonical(held_items(data, sketch._capacity)):
+            raise ValueError("the sketch holds bytes that are no item")
         return sketch
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -10,7 +10,6 @@ import msgspec
 
 from ..blocks import Block, Partition
 from ..chunks import Assembler, chunk_count, split
-from ..failures import FatalError
 from ..records import Record
 from .rows import Change, Key, Kind
 from .store import PaneStore
@@ -52,11 +51,6 @@ class Follower:
 
     def follow(self, block: Block, now_ms: int) -> list[Change]:
         """Applies and commits a block. Returns what changed."""
-        if block.missed:
-            raise FatalError(
-                f"records were deleted from {block.partition.topic}, which must only ever be compacted: "
-                "the history is no longer whole, so start again under a new id"
-            )
         changes = list(changes_in(block, self._assembler))
         self._store.apply(changes)
         self._store.commit(self._assembler.resume_offset(block.next_offset), now_ms, at_end=block.at_end)

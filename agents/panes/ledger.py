@@ -6,7 +6,7 @@ from ...sketches.windows import MIN_TIME_MS
 from ..messages import Definition, Message, Partial, Progress, Reset
 from .watermark import SourceState, Span
 
-BEFORE_ALL = -(2**62)  # lower than the number of any pane or window
+BEFORE_ALL = -(2**52)  # lower than the number of any pane or window
 _MAX_GAPS = 32
 
 
@@ -25,7 +25,9 @@ class RankingState(msgspec.Struct):
         """The oldest window that the watermark has not closed."""
         if self.watermark_ms is None or self.definition.windows.endless:
             return BEFORE_ALL
-        return self.definition.windows.first_unfinished(max(MIN_TIME_MS, self.watermark_ms - self.definition.grace_ms))
+        time_ms = max(MIN_TIME_MS, self.watermark_ms - self.definition.grace_ms)
+        window, group = self.closed_below  # a longer grace opens nothing again
+        return max(self.definition.windows.first_unfinished(time_ms), window + bool(group))
 
     def missed_some_of(self, panes: range) -> bool:
         windows = self.definition.windows

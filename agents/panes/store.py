@@ -92,7 +92,7 @@ class PaneStore:
             many(f"DELETE FROM rows WHERE {_KEY}", deleted)
             many(
                 f"""DELETE FROM panes WHERE ranking = ? AND number = ? AND NOT EXISTS
-                (SELECT 1 FROM rows WHERE kind = {Kind.PANE:d} AND ranking = panes.ranking AND number = panes.number)""",
+                (SELECT 1 FROM rows WHERE (kind, ranking, number) = ({Kind.PANE:d}, panes.ranking, panes.number))""",
                 {key[1:3] for key in deleted if key.kind == Kind.PANE},
             )
 

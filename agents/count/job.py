@@ -1,0 +1,103 @@
+"""Count for one source: what lasts across rebalances, and where each partition starts."""
+
+from collections.abc import Collection, Mapping
+
+from ...config.settings import Settings
+from ..blocks import Partition
+from ..events.decoder import Decoder
+from ..events.extractor import Extractor
+from ..failures import AbortedError, FatalError
+from ..messages import Definition, Outbox, define
+from ..metrics import Metrics
+from ..panes.ledger import Ledger
+from ..panes.lookup import look_up_ledger
+from ..records import Names
+from ..session import Cluster, Session
+from .progress import PartitionProgress
+from .step import OUTCOMES, Counting, CountStep
+
+
+def definitions_of(settings: Settings, source: str) -> list[Definition]:
+    return [define(name, ranking, settings.meaning(name)) for name, ranking in settings.rankings_of(source).items()]
+
+
+def refuse_changed(settings: Settings, ledger: Ledger) -> None:
+    """Old and new panes of a ranking that changed its meaning would be added up."""
+    changed = [
+        definition.name
+        for source in settings.sources
+        for definition in definitions_of(settings, source)
+        if definition.name in ledger.rankings and not ledger.state_of(definition)
+    ]
+    if changed:
+        raise FatalError(
+            f"the definition of {', '.join(changed)} has changed since its history was written. Give it a new name, "
+            f"or stop the workers and delete that history with `topstream reset CONFIG {changed[0]}`"
+        )
+
+
+class CountJob:
+    def __init__(self, settings: Settings, source_name: str, cluster: Cluster, metrics: Metrics) -> None:
+        self.name = f"count.{source_name}"
+        self._names, self._cluster = Names(settings.id), cluster
+        source = settings.sources[source_name]
+        extractor = Extractor(source, settings.rankings_of(source_name))
+        self.counting = Counting(
+            source_name=source_name,
+            source=source,
+            definitions=definitions_of(settings, source_name),
+            decoder=Decoder(source, extractor.paths, settings.registry),
+            extractor=extractor,
+            flush_ms=settings.flush_ms,
+            rejects_topic=self._names.rejects,
+            cluster=cluster,
+            metrics=metrics,
+        )
+        for outcome in OUTCOMES:
+            metrics.events.labels(source_name, outcome)
+        metrics.missed.labels(source_name)
+
+    def start(self, session: Session, now_ms: int) -> CountStep:
+        session.reader.assign({})
+        committed = session.committed()
+        progress = {
+            partition: PartitionProgress(offset, now_ms)
+            for partition, offset in committed.items()
+            if offset is not None
+        }
+        if new := committed.keys() - progress.keys():
+            progress |= self._first_positions(new, session, now_ms)
+        session.reader.assign({partition: state.next_offset for partition, state in progress.items()})
+        partials = self._names.partials
+        return CountStep(
+            self.counting,
+            progress,
+            Outbox(partials, self._cluster.partition_counts([partials])[partials], session.sender),
+        )
+
+    def close(self) -> None:
+        pass
+
+    def _first_positions(
+        self, partitions: Collection[Partition], session: Session, now_ms: int
+    ) -> Mapping[Partition, PartitionProgress]:
+        known = look_up_ledger(self._cluster, self._names).sources.get(self.counting.source_name)
+        positions = {}
+        for partition, log in self._cluster.log_ranges(partitions).items():
+            state = known and known.partitions.get(partition.topic, {}).get(partition.number)
+            if state and state.next_offset > 0:
+                self._refuse_to_recount(partition, state.next_offset, session)
+            at_first_start = not known or partition.number < known.first_partition_counts.get(partition.topic, 0)
+            skips = self.counting.source.start == "latest" and at_first_start and len(log) > 0
+            positions[partition] = PartitionProgress(log.stop if skips else log.start, now_ms)
+            positions[partition].skipped_through_ms = now_ms if skips else None
+        return positions
+
+    def _refuse_to_recount(self, partition: Partition, offset: int, session: Session) -> None:
+        if session.poll() or session.committed().get(partition, 0) is not None:
+            raise AbortedError("another worker has taken over")
+        raise FatalError(
+            f"the group {self._names.count_group(self.counting.source_name)} has lost its offset for {partition.topic} "
+            f"partition {partition.number}, which was counted up to offset {offset}: starting over would count events "
+            "twice. Set the group's offsets again, or delete each ranking of this source with `topstream reset`"
+        )

@@ -1,0 +1,153 @@
+"""Count: take a block, add its events to each ranking's partials, flush, and start empty."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from ...config.settings import Source
+from ..blocks import Block, Partition
+from ..events.columns import Extraction
+from ..events.decoder import Decoder
+from ..events.extractor import Extractor
+from ..messages import Definition, Outbox, Progress
+from ..metrics import Metrics
+from ..records import Record
+from ..session import Cluster
+from .partials import PartialBuilder
+from .progress import PartitionProgress
+from .rejects import reject_records
+
+logger = logging.getLogger(__name__)
+
+OUTCOMES = ("counted", "filtered", "rejected", "tombstone")
+
+_FULL_BYTES = 24 * 2**20
+_RECORD_BYTES = 400  # what Python adds to a record's value
+_QUIET_REPORT_MS = 1000
+_EVENTS_TO_SEE_A_FIELD = 100
+
+
+@dataclass
+class Counting:
+    """What the steps of one source share."""
+
+    source_name: str
+    source: Source
+    definitions: list[Definition]
+    decoder: Decoder
+    extractor: Extractor
+    flush_ms: int
+    rejects_topic: str
+    cluster: Cluster
+    metrics: Metrics
+    events_seen: int = 0
+
+    def extract(self, block: Block, now_ms: int) -> Extraction:
+        return self.extractor.extract(self.decoder.decode(block), now_ms)
+
+
+def outcomes_of(block: Block, extraction: Extraction) -> dict[str, int]:
+    outcomes = (extraction.counted, extraction.filtered, extraction.rejected)
+    return dict(zip(OUTCOMES, (*outcomes, len(block) - sum(outcomes)), strict=True))
+
+
+class CountStep:
+    def __init__(self, counting: Counting, progress: Mapping[Partition, PartitionProgress], outbox: Outbox) -> None:
+        self._counting, self._progress, self._outbox = counting, progress, outbox
+        self._builders = {each.name: PartialBuilder(each, outbox.partitions) for each in counting.definitions}
+        self._records: list[Record] = []
+        self._bytes = self._missed = self._reported_ms = 0
+        self._outcomes: Counter[str] = Counter()
+        self._reasons: Counter[tuple[str, str]] = Counter()
+
+    @property
+    def offsets(self) -> dict[Partition, int]:
+        return {partition: progress.next_offset for partition, progress in self._progress.items()}
+
+    @property
+    def full(self) -> bool:
+        return self._bytes >= _FULL_BYTES
+
+    def has_news(self, now_ms: int) -> bool:
+        """Silence is news too: it is reports that let idle time pass."""
+        return bool(self._progress) and (bool(self._outcomes) or abs(now_ms - self._reported_ms) >= _QUIET_REPORT_MS)
+
+    def fold(self, block: Block, now_ms: int) -> None:
+        span_ms = None
+        if len(block):
+            extraction = self._counting.extract(block, now_ms)
+            span_ms = extraction.time_span_ms
+            for name, rows in extraction.rows.items():
+                self._builders[name].add(rows)
+                if self._builders[name].full:
+                    self._seal(self._builders[name])
+            self._account(block, extraction)
+        self._missed += block.missed
+        self._progress[block.partition].note(block, span_ms, now_ms)
+
+    def flush(self, now_ms: int) -> Iterator[Record]:
+        for builder in self._builders.values():
+            self._seal(builder)
+        yield from self._records
+        yield from self._outbox.to_all(self._report(now_ms))
+        self._records, self._bytes, self._reported_ms = [], 0, now_ms
+
+    def committed(self, tracked: Mapping[Partition, int], now_ms: int) -> None:
+        metrics, source = self._counting.metrics, self._counting.source_name
+        for outcome, records in self._outcomes.items():
+            metrics.events.labels(source, outcome).inc(records)
+        for (ranking, reason), records in self._reasons.items():
+            metrics.rejects.labels(source, ranking, reason).inc(records)
+            logger.warning("%s rejected %d records: %s", ranking or source, records, reason)
+        if self._missed:
+            metrics.missed.labels(source).inc(self._missed)
+            logger.error(
+                "%d offsets of %s were deleted before they were read, and are not counted", self._missed, source
+            )
+        for partition, progress in self._progress.items():
+            metrics.lag.labels(*partition).set(max(0, progress.end_offset - progress.next_offset))
+        self._warn_of_unseen_fields()
+        self._outcomes, self._reasons, self._missed = Counter(), Counter(), 0
+
+    def close(self) -> None:
+        for partition in self._progress:
+            self._counting.metrics.lag.remove(*partition)
+
+    def _seal(self, builder: PartialBuilder) -> None:
+        for partition, partial in builder.drain():
+            self._keep(self._outbox.to(partition, partial))
+
+    def _keep(self, records: list[Record]) -> None:
+        self._records += records
+        self._bytes += sum(len(record.value or b"") for record in records) + _RECORD_BYTES * len(records)
+
+    def _account(self, block: Block, extraction: Extraction) -> None:
+        self._outcomes.update(outcomes_of(block, extraction))
+        for rejects in extraction.rejects:
+            self._reasons[rejects.ranking or "", rejects.reason] += len(rejects.records)
+            self._keep(list(reject_records(self._counting.rejects_topic, block, rejects)))
+
+    def _report(self, now_ms: int) -> Progress:
+        counting = self._counting
+        counts = counting.cluster.partition_counts(counting.source.topics)
+        for topic, number in self._progress:  # the group may have heard of a new partition first
+            counts[topic] = max(counts.get(topic, 0), number + 1)
+        lease_ms = 3 * max(counting.flush_ms, _QUIET_REPORT_MS)
+        marks = [
+            each.report(partition, now_ms, counting.source.idle_ms, lease_ms)
+            for partition, each in self._progress.items()
+        ]
+        return Progress(counting.source_name, now_ms, counts, marks, counting.definitions)
+
+    def _warn_of_unseen_fields(self) -> None:
+        counting = self._counting
+        counting.events_seen += (events := self._outcomes.total() - self._outcomes["tombstone"])
+        if events and counting.events_seen >= _EVENTS_TO_SEE_A_FIELD:
+            for path in counting.extractor.unseen_paths():
+                logger.warning(
+                    "The field %s has not appeared in %d records of %s",
+                    path,
+                    counting.events_seen,
+                    counting.source_name,
+                )

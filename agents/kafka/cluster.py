@@ -1,0 +1,95 @@
+"""Questions to the cluster as a whole. Any thread may ask."""
+
+import logging
+from collections.abc import Collection, Mapping
+from concurrent.futures import Future
+from typing import Any
+
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka.admin import AdminClient, OffsetSpec
+
+from ...config.loading import SettingsError
+from ..blocks import Partition, Reader
+from ..failures import FatalError, UnavailableError
+from ..records import Names
+from .errors import asking
+from .message_reader import MessageReader
+from .properties import admin_properties
+
+logger = logging.getLogger(__name__)
+
+TIMEOUT_S = 4
+_REFUSALS = ("Authentication failed", "Invalid username or password", "certificate verify failed", "not enabled")
+
+
+class KafkaCluster:
+    def __init__(self, kafka: Mapping[str, str], names: Names) -> None:
+        self._kafka, self._names = kafka, names
+        self._counts: dict[str, int] = {}
+        self._connection_error: str | None = None
+        try:
+            self.admin = AdminClient(admin_properties(kafka) | {"error_cb": self._note_error})
+        except KafkaException as refusal:
+            raise SettingsError([f"kafka: {refusal.args[0].str()}"]) from None
+
+    def describe(self, topics: Collection[str]) -> dict[str, Any]:
+        """The description of each topic that exists. Also brings `partition_counts` up to date."""
+        found = {}
+        self._connection_error = None
+        for topic, future in self.admin.describe_topics(
+            TopicCollection(list(topics)), request_timeout=TIMEOUT_S
+        ).items():
+            error = future.exception()
+            code = error.args[0].code() if isinstance(error, KafkaException) else None
+            self.admin.poll(0)
+            if code in (KafkaError._TIMED_OUT, KafkaError._TRANSPORT):
+                raise self._unreachable()
+            if code != KafkaError.UNKNOWN_TOPIC_OR_PART:
+                with asking(f"describe the topic {topic}"):
+                    found[topic] = future.result()
+        self._counts = self._counts | {topic: len(description.partitions) for topic, description in found.items()}
+        return found
+
+    def partition_counts(self, topics: Collection[str]) -> dict[str, int]:
+        return {topic: self._counts.get(topic, 0) for topic in topics}
+
+    def log_ranges(self, partitions: Collection[Partition], *, stable: bool = False) -> dict[Partition, range]:
+        starts = self._offsets(partitions, OffsetSpec.earliest(), stable)
+        stops = self._offsets(partitions, OffsetSpec.latest(), stable)
+        return {partition: range(starts[partition], stops[partition]) for partition in partitions}
+
+    def trim(self, offsets: Mapping[Partition, int]) -> None:
+        def complain(future: Future[Any]) -> None:
+            if error := future.exception():
+                logger.warning("Merged partials stay until their retention ends, as deleting them failed: %s", error)
+
+        requests = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
+        for future in self.admin.delete_records(requests).values():
+            future.add_done_callback(complain)
+
+    def reader(self) -> Reader:
+        return MessageReader(self._kafka, group_id=self._names.reader_group, keys=True)
+
+    def _offsets(self, partitions: Collection[Partition], which: Any, stable: bool) -> dict[Partition, int]:
+        if not partitions:
+            return {}
+        futures = self.admin.list_offsets(
+            {TopicPartition(*partition): which for partition in partitions},
+            isolation_level=IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED,
+            request_timeout=TIMEOUT_S,
+        )
+        with asking(f"list the offsets of {next(iter(partitions)).topic}"):
+            return {
+                Partition(asked.topic, asked.partition): future.result().offset for asked, future in futures.items()
+            }
+
+    def _note_error(self, error: KafkaError) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self._connection_error = error.str()
+
+    def _unreachable(self) -> Exception:
+        """A broker that turns us away is no outage: waiting would only hide it."""
+        cause = self._connection_error or "no answer"
+        if any(refusal in cause for refusal in _REFUSALS):
+            return FatalError(f"can't connect to Kafka: {cause}")
+        return UnavailableError(f"Kafka at {self._kafka.get('bootstrap.servers')} can't be reached ({cause})")

@@ -1,0 +1,45 @@
+"""A session on real Kafka: a membership, its transactions and a reader."""
+
+import uuid
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from ...config.settings import Settings
+from ..blocks import Partition, Reader
+from ..events.decoder import Decoder
+from ..records import Names, Record
+from .membership import Membership
+from .readers import open_event_reader
+from .transactions import Transactions
+
+
+def event_reader(settings: Settings, decoder: Decoder) -> Reader:
+    return open_event_reader(
+        settings.kafka,
+        group_id=Names(settings.id).reader_group,
+        keys=decoder.needs_keys,
+        headers=decoder.header_names,
+        prefer_blocks=settings.reader == "blocks",
+    )
+
+
+class KafkaSession:
+    def __init__(self, kafka: Mapping[str, str], group: str, topics: Sequence[str], reader: Reader) -> None:
+        unique = uuid.uuid4()
+        self.sender, self.reader = unique.bytes, reader
+        self._transactions = Transactions(kafka, f"{group}.{unique}")
+        self._membership = Membership(kafka, group, topics)
+
+    def poll(self) -> bool:
+        return self._membership.poll()
+
+    def committed(self) -> dict[Partition, int | None]:
+        self._transactions.prepare()
+        return self._membership.committed()
+
+    def commit(self, records: Iterable[Record], offsets: Callable[[], Mapping[Partition, int]]) -> dict[Partition, int]:
+        return self._transactions.commit(records, offsets, self._membership.credentials)
+
+    def close(self) -> None:
+        self._membership.close()
+        self._transactions.close()
+        self.reader.close()

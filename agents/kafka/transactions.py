@@ -1,0 +1,86 @@
+"""The transactions of one agent."""
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
+
+from ..blocks import Partition
+from ..failures import AbortedError
+from ..records import Record
+from .errors import asking, failing_as
+from .properties import producer_properties
+
+TIMEOUT_S = 15
+_SHORT_WAIT_S = 3
+
+
+class Transactions:
+    """Any failure ends the same way: the transaction is aborted, or else its producer is replaced, which settles it."""
+
+    def __init__(self, kafka: Mapping[str, str], transactional_id: str) -> None:
+        ours = {"transactional.id": transactional_id, "transaction.timeout.ms": TIMEOUT_S * 1000}
+        self._properties = producer_properties(kafka) | ours
+        self._producer: Any = None
+        self._ready = False
+
+    def prepare(self, timeout_s: float = _SHORT_WAIT_S) -> None:
+        """Once this returns, our last transaction has committed or aborted for good."""
+        if self._ready:
+            return
+        with asking("start transactions"):
+            self._producer = self._producer if self._producer is not None else Producer(self._properties)
+            try:
+                self._producer.init_transactions(timeout_s)
+            except KafkaException as exception:
+                if not exception.args[0].retriable():
+                    self.close()
+                raise
+        self._ready = True
+
+    def commit(
+        self, records: Iterable[Record], offsets: Callable[[], Mapping[Partition, int]] = dict, member: Any = None
+    ) -> dict[Partition, int]:
+        tracked: dict[Partition, int] = {}
+
+        def track(_: KafkaError | None, message: Any) -> None:
+            tracked[Partition(message.topic(), message.partition())] = message.offset()
+
+        producer = self._producer
+        try:
+            with failing_as(AbortedError, "commit"):
+                producer.begin_transaction()
+                for record in records:
+                    _produce(producer, record, track if record.tracked else None)
+                if positions := [TopicPartition(*partition, offset) for partition, offset in offsets().items()]:
+                    producer.send_offsets_to_transaction(positions, member, TIMEOUT_S)
+                producer.commit_transaction(TIMEOUT_S)
+        except BaseException:
+            self._abort()
+            raise
+        return tracked
+
+    def close(self) -> None:
+        producer, self._producer, self._ready = self._producer, None, False
+        if producer is not None:
+            with suppress(KafkaException):
+                producer.purge()
+                producer.poll(0)
+
+    def _abort(self) -> None:
+        try:
+            self._producer.abort_transaction(_SHORT_WAIT_S)
+        except KafkaException:
+            self.close()
+
+
+def _produce(producer: Any, record: Record, on_delivery: Callable[[KafkaError | None, Message], None] | None) -> None:
+    while True:
+        try:
+            producer.produce(
+                record.topic, record.value, record.key, record.partition, on_delivery, headers=record.headers
+            )
+            return
+        except BufferError:  # ends at the latest when the queued records time out
+            producer.poll(0.01)

@@ -1,0 +1,124 @@
+"""Alerts: an item fires when its lower bound in a window passes, and resolves when a later window closes below."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Literal
+
+from ...sketches.column import Column
+from ...sketches.items import decode, encode
+from ...sketches.ranked import plain, tidy
+from ...sketches.runs import bound_runs, rank_runs
+from ...sketches.windows import iso_time
+from ..messages import OVERFLOW_GROUP
+from ..packing import pack, unpack
+from ..panes.ledger import RankingState
+from ..panes.rows import Change, Key, Kind
+from ..panes.views import View, batches, edges, group_fields, views
+from ..records import Record
+from ..snapshots import VERSION, Alert
+from .output import Output
+
+Firing = dict[bytes, int]  # for each item, the newest window in which it passed
+
+_FEWEST_EVENTS = 20
+_EVENTS_IN_A_SHARE = 5
+
+
+class Alerts:
+    """One ranking's alerts for one flush."""
+
+    def __init__(self, output: Output, state: RankingState) -> None:
+        self._output, self._state, self._definition = output, state, state.definition
+        self._closed_below = state.closed_below
+        self._passed_before: dict[tuple[int, bytes], set[bytes]] = {}
+
+    def remember(self, amended: Iterable[View]) -> None:
+        """Call it before late events reach the store: only what they push over the line is news."""
+        for batch in batches(filter(self._is_past, amended)) if self._definition.alert else ():
+            for view, items in zip(batch, self._passing(batch), strict=True):
+                self._passed_before[view.window, view.group] = set(items)
+
+    def judge(self, batch: list[View], first_open: int) -> Iterator[Record]:
+        for view, items in zip(batch, self._passing(batch), strict=True):
+            closed = view.window < first_open
+            if items or (closed and self._state.firing):
+                yield from self._judge(view, items, closed)
+
+    def resolve_all(self, group: bytes) -> Iterator[Record]:
+        """For a ranking that is being deleted."""
+        firing, old_size = self._load(group)
+        nothing = View(max(firing.values()) + 1, group, [], 0, incomplete=False)
+        yield from self._announce("resolved", nothing, list(firing))
+        yield from self._save(group, {}, old_size)
+
+    def _judge(self, view: View, passing: list[bytes], closed: bool) -> Iterator[Record]:
+        old, old_size = self._load(view.group)
+        fired = [item for item in passing if item not in old]
+        if self._is_past(view):  # the window that would resolve it has closed already
+            fired = [item for item in fired if item not in self._passed_before.get((view.window, view.group), ())]
+            yield from self._announce("firing", view, fired)
+            if fired:
+                newest_closed = self._closed_below[0] - (view.group >= self._closed_below[1])
+                later = next(views(self._output.store, self._state, newest_closed, [view.group]))
+                yield from self._announce("resolved", later, fired)
+            return
+        firing = old | {item: max(view.window, old.get(item, view.window)) for item in passing}
+        resolved = [item for item, window in firing.items() if closed and window < view.window]
+        yield from self._announce("firing", view, fired)
+        yield from self._announce("resolved", view, resolved)
+        for item in resolved:
+            del firing[item]
+        if firing != old:
+            self._state.firing += len(firing) - len(old)
+            yield from self._save(view.group, firing, old_size)
+
+    def _is_past(self, view: View) -> bool:
+        return (view.window + 1, view.group) < self._closed_below
+
+    def _passing(self, batch: list[View]) -> list[list[bytes]]:
+        if not self._definition.alert:
+            return [[] for _ in batch]
+        at_least, share = self._definition.alert
+        fewest = max(_FEWEST_EVENTS, _EVENTS_IN_A_SHARE / share) if share else 0
+        # The overflow group adds up many groups, so its counts are nobody's.
+        runs = [view.sketches if view.events >= fewest and view.group != OVERFLOW_GROUP else [] for view in batch]
+        capacity = self._definition.capacity
+        tops = rank_runs(runs, capacity, 2 * capacity + 64, at_least, share)
+        return [
+            encode([entry.item for entry in top.entries if entry.lower > 0]).to_list() if top.entries else []
+            for top in tops
+        ]
+
+    def _announce(self, status: Literal["firing", "resolved"], view: View, items: list[bytes]) -> Iterator[Record]:
+        if not items:
+            return
+        definition = self._definition
+        (lower,), (upper,) = bound_runs([view.sketches], definition.capacity, Column.of(items))
+        total = rank_runs([view.sketches], definition.capacity, 0)[0].total
+        start, end = edges(definition.windows, view.window)
+        for item, count, error, least in zip(
+            items, plain(upper), plain(tidy(upper - lower, upper)), plain(lower), strict=True
+        ):
+            yield self._output.alert(
+                Alert(
+                    version=VERSION,
+                    ranking=definition.name,
+                    group=group_fields(definition, view.group),
+                    item=decode(item),
+                    status=status,
+                    start=start,
+                    end=end,
+                    published_at=iso_time(self._output.now_ms),
+                    count=count,
+                    error=error,
+                    lower=least,
+                    total=total,
+                )
+            )
+
+    def _load(self, group: bytes) -> tuple[Firing, int]:
+        stored = self._output.store.get(Key(Kind.FIRING, self._definition.name, 0, group))
+        return (unpack(stored, Firing), len(stored)) if stored else ({}, 0)
+
+    def _save(self, group: bytes, firing: Mapping[bytes, int], old_size: int) -> Iterator[Record]:
+        key = Key(Kind.FIRING, self._definition.name, 0, group)
+        return self._output.write([Change(key, pack(firing) if firing else None, old_size)])

@@ -1,0 +1,52 @@
+"""Taking panes away: those that have left `history`, and all of a ranking that is reset. A flush takes only so many."""
+
+from collections.abc import Generator, Iterator
+
+from ..panes.ledger import RankingState
+from ..panes.rows import Kind
+from ..panes.store import ALL_NUMBERS
+from ..panes.views import edges, group_fields
+from ..records import Record
+from .alerts import Alerts
+from .output import Output
+
+_ROWS_AT_ONCE = 4000
+
+
+def expire(output: Output, state: RankingState, clock_ms: int) -> Iterator[Record]:
+    """A pane stays until its windows and the quiet one after them have closed, however old its last write."""
+    store, name, windows = output.store, state.definition.name, state.definition.windows
+    below = windows.panes_of(state.closed_below[0] - 1).start
+    changes = []
+    for pane in store.panes_written_before(name, clock_ms - state.definition.history_ms, _ROWS_AT_ONCE, below):
+        if len(changes) >= _ROWS_AT_ONCE:
+            break
+        state.floor_pane = max(state.floor_pane, pane + 1)
+        changes += store.deletions(Kind.PANE, name, range(pane, pane + 1))
+        changes += store.deletions(Kind.FULL, name, range(pane, pane + 1))
+    if changes:
+        never_again = range(ALL_NUMBERS.start, windows.windows_of(state.floor_pane - 1).stop)
+        yield from output.write(changes + store.deletions(Kind.PARTS, name, never_again))
+
+
+def erase(output: Output, state: RankingState) -> Generator[Record, None, bool]:
+    """Deletes panes with their snapshots, and resolves alerts. Returns whether the ranking is gone."""
+    store, definition, windows = output.store, state.definition, state.definition.windows
+    panes = store.deletions(Kind.PANE, definition.name, ALL_NUMBERS, _ROWS_AT_ONCE)
+    published = {
+        (window, key.group)
+        for key, _, _ in panes
+        for held in [windows.windows_of(key.number)]
+        for window in range(held.start, held.stop + (not windows.endless))
+    }
+    for window, group in sorted(published):
+        place = (group_fields(definition, group), edges(windows, window)[0])
+        yield from output.snapshot_values(state, window, group, place, [None])
+    yield from output.write(panes)
+    if len(panes) == _ROWS_AT_ONCE:
+        return False
+    for key, _, _ in store.deletions(Kind.FIRING, definition.name, ALL_NUMBERS):
+        yield from Alerts(output, state).resolve_all(key.group)
+    for kind in (Kind.FULL, Kind.PARTS):
+        yield from output.write(store.deletions(kind, definition.name, ALL_NUMBERS))
+    return True

@@ -1,0 +1,74 @@
+"""One flush of one merge partition, as records. What goes to `<id>.panes` goes to the pane store too."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from ..blocks import Partition
+from ..packing import pack, unpack
+from ..panes.changelog import records_of
+from ..panes.ledger import RankingState
+from ..panes.rows import Change, Key, Kind
+from ..panes.store import PaneStore
+from ..panes.views import View
+from ..records import MAX_VALUE_BYTES, Names, Record
+from ..snapshots import Alert, Snapshot
+
+_encode = msgspec.json.Encoder().encode
+
+
+@dataclass
+class Output:
+    names: Names
+    partition: int
+    store: PaneStore
+    revision: int
+    now_ms: int
+
+    def write(self, changes: Sequence[Change]) -> Iterator[Record]:
+        self.store.apply(changes)
+        return records_of(changes, Partition(self.names.panes, self.partition), self.revision)
+
+    def snapshot(self, state: RankingState, view: View, snapshot: Snapshot) -> Iterator[Record]:
+        """In parts if it is large. Parts that an earlier revision had beyond these get tombstones."""
+        values = [_encode(snapshot)]
+        if len(values[0]) > MAX_VALUE_BYTES:
+            values = [_encode(part) for part in _parts(snapshot)]
+            state.has_parts = True
+        yield from self.snapshot_values(state, view.window, view.group, (snapshot.group, snapshot.start), values)
+
+    def snapshot_values(
+        self, state: RankingState, window: int, group: bytes, place: tuple[Any, ...], values: Sequence[bytes | None]
+    ) -> Iterator[Record]:
+        name = state.definition.name
+        if state.has_parts:
+            key = Key(Kind.PARTS, name, window, group)
+            stored = self.store.get(key)
+            old_parts = unpack(stored, int) if stored else 1
+            if old_parts != len(values):
+                yield from self.write([Change(key, pack(len(values)) if values[1:] else None, len(stored or b""))])
+            values = [*values, *[None] * (old_parts - len(values))]
+        for part, value in enumerate(values, start=1):
+            yield Record(self.names.snapshots, self.partition, _encode((name, *place, part)), value)
+
+    def alert(self, alert: Alert) -> Record:
+        key = _encode((alert.ranking, alert.group, alert.item))
+        return Record(self.names.alerts, self.partition, key, _encode(alert))
+
+
+def _parts(snapshot: Snapshot) -> list[Snapshot]:
+    lists, room = [], 0
+    for entry in snapshot.items:
+        size = len(_encode(entry)) + 1
+        if size > room:
+            lists.append([])
+            room = MAX_VALUE_BYTES
+        lists[-1].append(entry)
+        room -= size
+    lists = lists or [[]]
+    return [
+        msgspec.structs.replace(snapshot, part=part, parts=len(lists), items=items)
+        for part, items in enumerate(lists, start=1)
+    ]

@@ -1,0 +1,146 @@
+"""Merge: restore the owned partitions' stores from `<id>.panes`, then take blocks of partials and flush."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from ..blocks import Block, Partition, Reader
+from ..failures import AbortedError, FatalError
+from ..messages import Outbox
+from ..metrics import Metrics
+from ..panes.changelog import Follower
+from ..panes.folder import StoreFolder
+from ..panes.store import DAMAGE, PaneStore
+from ..records import Names, Record
+from ..session import Cluster, Session
+from .partition import MergePartition
+from .reporting import report, withdraw
+
+_FULL_BYTES = 24 * 2**20
+# Bytes of sketches that one flush merges. They bound its memory, and keep it far inside the transaction's timeout.
+_FLUSH_BUDGET = 96 * 2**20
+_PARTITION_BUDGET = 24 * 2**20
+_REBUILDS_IN_VAIN = 3
+_TRIM_EVERY_MS = 300_000
+
+
+class MergeJob:
+    name = "merge"
+
+    def __init__(self, names: Names, cluster: Cluster, folder: StoreFolder, metrics: Metrics) -> None:
+        self.names, self.metrics, self.cluster, self._folder = names, metrics, cluster, folder
+        self.rebuilds = 0  # since the last commit
+
+    def start(self, session: Session, now_ms: int) -> "MergeStep":
+        session.reader.assign({})
+        # Once this answers, no earlier owner can commit any more, and the panes' high watermarks cover all it did.
+        numbers = [partition.number for partition in session.committed()]
+        logs = self.cluster.log_ranges([Partition(self.names.panes, number) for number in numbers])
+        partials = self.names.partials
+        outbox = Outbox(partials, self.cluster.partition_counts([partials])[partials], session.sender)
+        with self.rebuilding_on_damage():
+            stores = self._folder.keep(numbers, now_ms)
+            if any(stores[partition.number].next_offset > log.stop for partition, log in logs.items()):
+                raise ValueError("it is ahead of its topic")
+            ends = {partition: log.stop for partition, log in logs.items()}
+            return MergeStep(self, stores, ends, session.reader, outbox, now_ms)
+
+    def close(self) -> None:
+        self._folder.close()
+
+    @contextmanager
+    def rebuilding_on_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except DAMAGE as damage:
+            self.rebuilds += 1
+            if self.rebuilds > _REBUILDS_IN_VAIN:
+                raise FatalError(f"merge can't use what it reads from {self.names.panes}: {damage}") from damage
+            self._folder.discard(damage)
+            raise AbortedError(str(damage)) from damage
+
+
+class MergeStep:
+    def __init__(
+        self,
+        job: MergeJob,
+        stores: Mapping[int, PaneStore],
+        ends: Mapping[Partition, int],
+        reader: Reader,
+        outbox: Outbox,
+        now_ms: int,
+    ) -> None:
+        self._job, self._stores, self._reader, self._outbox = job, stores, reader, outbox
+        self._partitions: dict[int, MergePartition] = {}
+        self._flushed: list[int] = []
+        self._trimmed_ms = now_ms
+        self._unrestored = {
+            partition: (end, Follower(stores[partition.number]))
+            for partition, end in ends.items()
+            if stores[partition.number].next_offset < end
+        }
+        reader.assign({partition: stores[partition.number].next_offset for partition in self._unrestored})
+        self._begin_if_restored(now_ms)
+
+    @property
+    def offsets(self) -> dict[Partition, int]:
+        return {
+            Partition(self._outbox.topic, number): self._partitions[number].resume_offset if self._partitions else 0
+            for number in self._stores
+        }
+
+    @property
+    def full(self) -> bool:
+        partitions = self._partitions.values()
+        return any(each.behind for each in partitions) or sum(each.waiting_bytes for each in partitions) >= _FULL_BYTES
+
+    def has_news(self, now_ms: int) -> bool:
+        return any(each.has_news for each in self._partitions.values())
+
+    def fold(self, block: Block, now_ms: int) -> None:
+        if block.partition.topic == self._outbox.topic:
+            self._partitions[block.partition.number].fold(block)
+        elif block.partition in self._unrestored:
+            end, follower = self._unrestored[block.partition]
+            with self._job.rebuilding_on_damage():
+                follower.follow(block, now_ms)
+                if block.next_offset >= end:
+                    del self._unrestored[block.partition]
+                    self._begin_if_restored(now_ms)
+
+    def flush(self, now_ms: int) -> Iterator[Record]:
+        self._flushed = [number for number, each in self._partitions.items() if each.has_news]
+        with self._job.rebuilding_on_damage():
+            for number in self._flushed:
+                yield from self._partitions[number].flush(
+                    now_ms, min(_PARTITION_BUDGET, _FLUSH_BUDGET // len(self._flushed))
+                )
+
+    def committed(self, tracked: Mapping[Partition, int], now_ms: int) -> None:
+        with self._job.rebuilding_on_damage():
+            for number in self._flushed:
+                self._stores[number].commit(tracked[Partition(self._job.names.panes, number)] + 1, now_ms, at_end=True)
+            self._report()
+        self._job.rebuilds = 0
+        if abs(now_ms - self._trimmed_ms) >= _TRIM_EVERY_MS:
+            self._trimmed_ms = now_ms
+            merged = {number: each.ledger.resume_offset for number, each in self._partitions.items()}
+            self._job.cluster.trim({Partition(self._outbox.topic, number): offset for number, offset in merged.items()})
+
+    def close(self) -> None:
+        withdraw(self._job.metrics, self._outbox.topic, self._partitions)
+
+    def _begin_if_restored(self, now_ms: int) -> None:
+        if self._unrestored:
+            return
+        self._partitions = {
+            number: MergePartition(self._job.names, number, store, self._outbox, now_ms)
+            for number, store in self._stores.items()
+        }
+        self._reader.assign(self.offsets)
+        self._report()
+
+    def _report(self) -> None:
+        report(self._job.metrics, self._outbox.topic, self._partitions)
+        self._job.metrics.state_bytes.labels(self._job.name).set(
+            sum(store.size_bytes for store in self._stores.values())
+        )

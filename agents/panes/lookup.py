@@ -1,0 +1,40 @@
+"""The ledger as an outsider can learn it: quickly, and whether or not merge is running."""
+
+from contextlib import closing
+
+from ..blocks import Partition, Reader, read_range
+from ..chunks import Assembler
+from ..messages import deliveries
+from ..packing import unpack
+from ..records import Names
+from ..session import Cluster
+from .changelog import changes_in
+from .ledger import Ledger
+from .rows import LEDGER_KEY
+
+
+def look_up_ledger(cluster: Cluster, names: Names) -> Ledger:
+    """Partition 0's ledger, with the messages that merge has yet to take. Every partition hears of every ranking."""
+    panes, partials = Partition(names.panes, 0), Partition(names.partials, 0)
+    with closing(cluster.reader()) as reader:
+        ledger = _last_ledger(reader, panes, cluster.log_ranges([panes], stable=True)[panes])
+        stop = cluster.log_ranges([partials], stable=True)[partials].stop
+        assembler = Assembler()
+        for block in read_range(reader, partials, range(ledger.resume_offset, stop)):
+            for delivery in deliveries(block, assembler):
+                if delivery.last_offset > ledger.applied_offset:
+                    ledger.note(delivery.message)
+    return ledger
+
+
+def _last_ledger(reader: Reader, partition: Partition, log: range) -> Ledger:
+    """Each flush ends with the ledger, so only aborted records can lie between it and the log's end."""
+    reach = 4
+    while True:
+        assembler, last = Assembler(), None
+        for block in read_range(reader, partition, log[-reach:]):
+            for change in changes_in(block, assembler):
+                last = change.value if change.key == LEDGER_KEY else last
+        if last or reach >= len(log):
+            return unpack(last, Ledger) if last else Ledger()
+        reach *= 16

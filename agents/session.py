@@ -1,0 +1,56 @@
+"""What count and merge need of Kafka. `kafka/` provides it; so does the simulation that tests them."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Protocol
+
+from .blocks import Partition, Reader
+from .records import Record
+
+
+class Cluster(Protocol):
+    """Calls raise UnavailableError while the brokers don't answer."""
+
+    def partition_counts(self, topics: Collection[str]) -> dict[str, int]:
+        """As last heard, without waiting. A topic that doesn't exist has none."""
+        ...
+
+    def log_ranges(self, partitions: Collection[Partition], *, stable: bool = False) -> dict[Partition, range]:
+        """Each log's offsets up to its high watermark, or only up to its first open transaction."""
+        ...
+
+    def trim(self, offsets: Mapping[Partition, int]) -> None:
+        """Asks for the records before these offsets to be deleted, without waiting."""
+        ...
+
+    def reader(self) -> Reader:
+        """A new reader for our own topics."""
+        ...
+
+
+class Session(Protocol):
+    """One agent's place in its consumer group, with its transactions. One thread uses it."""
+
+    @property
+    def reader(self) -> Reader: ...
+
+    @property
+    def sender(self) -> bytes:
+        """Unique to this session."""
+        ...
+
+    def poll(self) -> bool:
+        """Takes part in rebalances. True if the session has gained or lost partitions since the last call."""
+        ...
+
+    def committed(self) -> dict[Partition, int | None]:
+        """The offset of each owned partition. Raises UnavailableError while a transaction may still change one."""
+        ...
+
+    def commit(self, records: Iterable[Record], offsets: Callable[[], Mapping[Partition, int]]) -> dict[Partition, int]:
+        """Writes all of it or nothing, and gives the offsets of the tracked records. Raises AbortedError.
+
+        `offsets` is asked after the last record. They make the broker refuse a session that has lost its partitions.
+        """
+        ...
+
+    def close(self) -> None: ...

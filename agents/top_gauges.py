@@ -1,0 +1,76 @@
+"""The leaders of the newest windows as Prometheus gauges. They are made at each scrape, so none goes stale."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import msgspec
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from .messages import Definition
+from .snapshots import Snapshot
+
+TOP_GAUGES = (
+    ("topstream_top_count", "ranking window group rank item", "The most that the item at this rank has"),
+    ("topstream_top_lower", "ranking window group rank item", "The least that the item at this rank has"),
+    ("topstream_top_weight", "ranking window group", "The window's total"),
+    ("topstream_top_unlisted_max", "ranking window group", "The most that any item outside the top K has"),
+)
+MAX_SERIES = 2000  # for one gauge, ranking and window status, whatever the settings ask for
+_MAX_LABEL_CHARACTERS = 200
+
+Leaders = Sequence[tuple[Definition, Snapshot]]
+
+
+class TopGauges(Collector):
+    def __init__(self) -> None:
+        self._by_partition: Mapping[int, Leaders] = {}
+
+    def show(self, by_partition: Mapping[int, Leaders]) -> None:
+        self._by_partition = by_partition
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        count, lower, weight, unlisted = families = [
+            GaugeMetricFamily(name, meaning) for name, _, meaning in TOP_GAUGES
+        ]
+        seen = set()
+        for definition, snapshot in self._heaviest_groups():
+            labels = {"ranking": snapshot.ranking, "window": snapshot.status, "group": _group_label(snapshot.group)}
+            if (series := tuple(labels.values())) in seen:  # two long groups that were cut to the same label
+                continue
+            seen.add(series)
+            weight.add_sample(weight.name, labels, snapshot.total)
+            unlisted.add_sample(unlisted.name, labels, snapshot.unlisted_max)
+            for rank, entry in enumerate(snapshot.items[: min(definition.gauge_ranks, MAX_SERIES)], start=1):
+                ranked = labels | {"rank": str(rank)} | ({"item": _label(entry.item)} if definition.gauge_items else {})
+                count.add_sample(count.name, ranked, entry.count)
+                lower.add_sample(lower.name, ranked, entry.lower)
+        yield from families
+
+    def _heaviest_groups(self) -> Iterator[tuple[Definition, Snapshot]]:
+        candidates = defaultdict(list)
+        for leaders in self._by_partition.values():
+            for definition, snapshot in leaders:
+                candidates[snapshot.ranking, snapshot.status].append((definition, snapshot))
+        for leaders in candidates.values():
+            definition = leaders[0][0]
+            most = min(definition.gauge_groups, max(1, MAX_SERIES // min(definition.gauge_ranks, definition.k)))
+            yield from heapq.nlargest(most, leaders, key=lambda leader: leader[1].total)
+
+
+def _group_label(group: Mapping[str, Any]) -> str:
+    if "$overflow" in group or not group:
+        return _label(group) if group else ""
+    return _label(next(iter(group.values())) if len(group) == 1 else list(group.values()))
+
+
+def _label(value: Any) -> str:
+    """Text as it is, unless it could be taken for JSON; all else as JSON. So "200" and 200 stay apart."""
+    if isinstance(value, str) and value.isprintable() and value:
+        try:
+            msgspec.json.decode(value[:_MAX_LABEL_CHARACTERS])
+        except msgspec.DecodeError:
+            return value[:_MAX_LABEL_CHARACTERS]
+    return msgspec.json.encode(value).decode()[:_MAX_LABEL_CHARACTERS]

@@ -1,0 +1,53 @@
+"""`topstream run`."""
+
+import logging
+import signal
+import sys
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from ..terminal import ConfigFile, Listen, exit_statuses, start_logging
+
+ROLES = ("count", "merge", "serve")
+
+
+class LogFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+def run(
+    config: ConfigFile,
+    role: Annotated[str, typer.Option(help="Which agents to run, separated by commas.")] = ",".join(ROLES),
+    listen: Listen = None,
+    log_format: Annotated[
+        LogFormat, typer.Option(envvar="TOPSTREAM_LOG_FORMAT", help="How logs are written.")
+    ] = LogFormat.TEXT,
+    debug: Annotated[bool, typer.Option("--debug", help="Also log retries and the Kafka client's own lines.")] = False,
+) -> None:
+    """Run a worker until SIGTERM or Ctrl-C. Start more of them to share the work.
+
+    \b
+    Examples:
+      topstream run shop.yaml
+      topstream run shop.yaml --role count --listen 127.0.0.1:6067
+    """
+    chosen = {name.strip() for name in role.split(",")}
+    if not chosen <= set(ROLES):
+        raise typer.BadParameter(f"choose from {', '.join(ROLES)}", param_hint="--role")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until there is something to flush
+    start_logging(logging.DEBUG if debug else logging.INFO, as_json=log_format == LogFormat.JSON)
+    with exit_statuses():
+        from ...config.loading import load_settings
+
+        settings = load_settings(config, listen=listen)
+
+        from ..runtime import run_until_signalled
+        from ..worker import Worker
+
+        async def work() -> None:
+            await Worker(settings, [name for name in ROLES if name in chosen]).run()
+
+        run_until_signalled(work())

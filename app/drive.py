@@ -1,0 +1,84 @@
+"""An agent on Faust: a feeder reads blocks into a bounded channel, and the Faust agent folds them."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, Protocol
+
+import faust
+
+from ..agents.failures import UnavailableError
+from ..agents.runner import Stamped
+from .health import Health
+
+logger = logging.getLogger(__name__)
+
+_CHANNEL_BLOCKS = 2
+_PAUSE_AFTER_FAILURE_S = 0.5
+
+
+class Reading(Protocol):
+    """An agent's blocking work. All calls come from one thread, in the order that they were asked for."""
+
+    @property
+    def progress_ms(self) -> int: ...
+
+    def read(self) -> Sequence[Stamped]: ...
+
+    def fold(self, stamped: Stamped) -> None: ...
+
+    def finish(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Drive:
+    def __init__(
+        self, app: faust.App, name: str, open_work: Callable[[], Reading], health: Health, linger_s: float
+    ) -> None:
+        self._name, self._open, self._health, self._linger_s = name, open_work, health, linger_s
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix=name)
+        self._work: Reading | None = None
+        self._stopping = False
+        self._channel: Any = app.channel(maxsize=_CHANNEL_BLOCKS)
+        agent: Any = app.agent(self._channel, name=name)
+        agent(self._fold_blocks)
+
+    async def feed(self) -> None:
+        await self._call(self._start)
+        while self._work and not self._stopping:
+            blocks = await self._call(self._work.read) or []
+            for stamped in blocks:
+                await self._channel.put(stamped)
+            if blocks and all(stamped.block.at_end for stamped in blocks):
+                await asyncio.sleep(self._linger_s)  # larger blocks cost less
+
+    async def stop(self, *, flush: bool) -> None:
+        self._stopping = True
+        await asyncio.get_running_loop().run_in_executor(self._thread, self._stop, flush)
+
+    async def _fold_blocks(self, stream: AsyncIterable[Stamped]) -> None:
+        async for stamped in stream:
+            if self._work and not self._stopping:
+                await self._call(self._work.fold, stamped)
+
+    def _start(self) -> None:
+        self._work = work = self._open()
+        self._health.watch(self._name, lambda: work.progress_ms)
+
+    def _stop(self, flush: bool) -> None:
+        if self._work:
+            if flush:
+                with suppress(UnavailableError):
+                    self._work.finish()
+            self._work.close()
+
+    async def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)
+        except UnavailableError as error:
+            if self._health.kafka_up:  # an outage of Kafka has its own line
+                logger.warning("%s is waiting: %s", self._name, error)
+            await asyncio.sleep(_PAUSE_AFTER_FAILURE_S)

@@ -1,0 +1,53 @@
+"""What the probes say."""
+
+import logging
+from collections.abc import Callable
+
+from ..agents.metrics import Metrics
+from ..agents.runner import Clock
+
+logger = logging.getLogger(__name__)
+
+STALLED_MS = 30_000  # longer than taking over from a killed worker takes
+
+
+class Health:
+    def __init__(self, clock: Clock, metrics: Metrics) -> None:
+        self._clock, self._metrics = clock, metrics
+        self._progress_ms: dict[str, Callable[[], int]] = {}
+        self._awaited: dict[str, Callable[[], bool]] = {}
+        self._kafka_heard_ms = clock()
+        self._outage: str | None = None
+
+    @property
+    def kafka_up(self) -> bool:
+        return self._outage is None
+
+    def watch(self, agent: str, progress_ms: Callable[[], int]) -> None:
+        self._progress_ms[agent] = progress_ms
+
+    def wait_for(self, what: str, done: Callable[[], bool]) -> None:
+        self._awaited[what] = done
+
+    def kafka_answered(self) -> None:
+        if self._outage:
+            logger.info("Kafka answers again")
+        self._outage, self._kafka_heard_ms = None, self._clock()
+        self._metrics.kafka_up.set(1)
+
+    def kafka_failed(self, cause: str) -> None:
+        if not self._outage:
+            logger.warning("Waiting: %s", cause)
+        self._outage = cause
+        self._metrics.kafka_up.set(0)
+
+    def faults(self) -> list[str]:
+        """Empty while the worker is healthy."""
+        last_ms = {agent: progress_ms() for agent, progress_ms in dict(self._progress_ms).items()}
+        last_ms["the connection to Kafka"] = self._kafka_heard_ms
+        stalls_ms = {name: self._clock() - time_ms for name, time_ms in last_ms.items()}
+        return [f"{name} has made no progress for {ms // 1000} s" for name, ms in stalls_ms.items() if ms > STALLED_MS]
+
+    def reasons_not_ready(self) -> list[str]:
+        outage = [] if self.kafka_up else ["Kafka can't be reached"]
+        return outage + [f"waiting for {what}" for what, done in self._awaited.items() if not done()] + self.faults()

@@ -1,0 +1,46 @@
+"""Reading the snapshot topic, as `tail` and `demo` do."""
+
+import logging
+import time
+from collections.abc import Generator
+
+import msgspec
+
+from ..agents.blocks import Partition
+from ..agents.kafka.cluster import KafkaCluster
+from ..agents.records import Names
+
+logger = logging.getLogger(__name__)
+
+_WAIT_S = 0.25
+_SILENCE_S = 10
+
+
+def follow_snapshots(
+    cluster: KafkaCluster, names: Names, ranking: str | None, reach: int | None
+) -> Generator[list[bytes], None, None]:
+    """Snapshots as JSON, in batches that may be empty. It starts `reach` offsets before each end, or at the start."""
+    while not (topic := cluster.describe([names.snapshots]).get(names.snapshots)):
+        logger.warning("Waiting for a worker to create %s", names.snapshots)
+        time.sleep(_WAIT_S)
+        yield []
+    logs = cluster.log_ranges([Partition(names.snapshots, number) for number in range(len(topic.partitions))])
+    prefix = b"[" if ranking is None else msgspec.json.encode([ranking])[:-1] + b","
+    reader, heard_s = cluster.reader(), time.monotonic()
+    try:
+        reader.assign(
+            {each: log.start if reach is None else max(log.start, log.stop - reach) for each, log in logs.items()}
+        )
+        while True:
+            blocks = reader.read(_WAIT_S)
+            heard_s = time.monotonic() if blocks else heard_s
+            if time.monotonic() > heard_s + _SILENCE_S:
+                logger.warning("Waiting: Kafka does not answer")
+            yield [
+                value
+                for block in blocks
+                for _, key, value in block.records()
+                if value and key and key.startswith(prefix)
+            ]
+    finally:
+        reader.close()

@@ -30,13 +30,13 @@ class Batches:
     def __init__(
         self,
         partition: Partition,
-        data: bytes,
+        data: bytes | memoryview,
         offset: int,
         end_offset: int,
         aborted: Sequence[tuple[int, int]] = (),
         missed: int = 0,
     ) -> None:
-        """`offset` is the one that was fetched. `aborted` holds each aborted transaction's producer and first offset."""
+        """`offset` is the one that was fetched. `aborted` holds each such transaction's producer and first offset."""
         self.partition, self.offset, self.end_offset, self.missed = partition, offset, end_offset, missed
         self.data = np.frombuffer(data, np.uint8)
         starts = verified_batches(self.data)

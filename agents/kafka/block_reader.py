@@ -44,7 +44,7 @@ class BlockReader:
             time.sleep(timeout_s)
             return []
         fetcher, task = self._fetching
-        self._loop.run_until_complete(self._wait(fetcher, 0 if fetcher.ready or task.done() else timeout_s))
+        self._loop.run_until_complete(self._wait(fetcher, task, timeout_s))
         if task.done() and (failure := task.exception()):
             raise failure.exceptions[0] if isinstance(failure, ExceptionGroup) else failure
         return self._take_blocks(fetcher)
@@ -53,9 +53,10 @@ class BlockReader:
         self.assign({})
         self._loop.close()
 
-    async def _wait(self, fetcher: Fetcher, timeout_s: float) -> None:
+    async def _wait(self, fetcher: Fetcher, task: asyncio.Task[None], timeout_s: float) -> None:
+        """Even with records at hand it lets the loop go round, which empties the sockets."""
         fetcher.arrived.clear()
-        timer = self._loop.call_later(timeout_s, fetcher.arrived.set)
+        timer = self._loop.call_later(0 if fetcher.ready or task.done() else timeout_s, fetcher.arrived.set)
         await fetcher.arrived.wait()
         timer.cancel()
 

@@ -1,6 +1,7 @@
 """One connection to one broker, and the four requests that reading needs. Only this file knows aiokafka's internals.
 
-Each request has one version, the one that Kafka 2.1 brought and Kafka 4 still speaks.
+aiokafka connects, logs in, encodes and decodes. Each request has one version,
+the one that Kafka 2.1 brought and Kafka 4 still speaks.
 """
 
 import asyncio
@@ -23,6 +24,7 @@ from ..blocks import Partition
 from ..failures import FatalError, UnavailableError
 from . import read_failures
 from .connection_options import Address, ConnectionOptions
+from .frames import Exchange
 
 # At debug level it would log passwords and records, and above that a line for every connection.
 logging.getLogger("aiokafka.conn").setLevel(logging.ERROR)
@@ -30,7 +32,7 @@ logging.getLogger("aiokafka.conn").setLevel(logging.ERROR)
 OUT_OF_RANGE = errors.OffsetOutOfRangeError.errno
 CORRUPT = errors.CorruptRecordException.errno
 _CONNECT_TIMEOUT_S = 10
-_REQUEST_TIMEOUT_MS = 15_000
+_REQUEST_TIMEOUT_S = 15
 _CONSUMER, _READ_COMMITTED, _EARLIEST = -1, 1, -2
 _NO_SESSION = (0, -1)
 _LOGIN_ERRORS = (errors.SaslAuthenticationFailed, errors.UnsupportedSaslMechanismError, errors.IllegalSaslStateError)
@@ -48,7 +50,7 @@ class Fetched(NamedTuple):
     stable_offset: int
     log_start: int
     aborted: list[tuple[int, int]] | None  # producer and first offset
-    data: bytes | None
+    data: bytes | memoryview | None
 
 
 def _per_partition(*fields: tuple[str, Any]) -> tuple[str, Array]:
@@ -90,24 +92,11 @@ class _EpochEndRequest(RequestStruct):
     SCHEMA = Schema(_per_partition(("partition", Int32), ("current_epoch", Int32), ("epoch", Int32)))
 
 
-class _OneVersion(NamedTuple):
-    request: RequestStruct
-
-    def prepare(self, versions: Mapping[int, tuple[int, int]]) -> RequestStruct:
-        oldest, newest = versions.get(self.request.API_KEY, (0, -1))
-        if not oldest <= self.request.API_VERSION <= newest:
-            raise FatalError(
-                f"The broker lacks version {self.request.API_VERSION} of request {self.request.API_KEY}, which Kafka "
-                "2.1 to 4 have. Give client.rack any value under kafka, and librdkafka does the reading instead"
-            )
-        return self.request
-
-
 class Connection:
     """A broken or silent connection raises UnavailableError. A refused login or topic raises FatalError."""
 
-    def __init__(self, connection: AIOKafkaConnection) -> None:
-        self._connection = connection
+    def __init__(self, exchange: Exchange, client_id: str, versions: Mapping[int, tuple[int, int]]) -> None:
+        self._exchange, self._client_id, self._versions = exchange, client_id, versions
 
     async def leaders(self, topics: Iterable[str]) -> tuple[list[Address], dict[Partition, Leader]]:
         """All live brokers, and the leader of each partition that has one. It creates no topic."""
@@ -152,7 +141,20 @@ class Connection:
         return None if error else offset
 
     async def _send(self, request: RequestStruct) -> Any:
-        return await self._connection.send(_OneVersion(request))
+        oldest, newest = self._versions.get(request.API_KEY, (0, -1))
+        if not oldest <= request.API_VERSION <= newest:
+            raise FatalError(
+                f"The broker lacks version {request.API_VERSION} of request {request.API_KEY}, which Kafka 2.1 to 4 "
+                "have. Give client.rack any value under kafka, and librdkafka does the reading instead"
+            )
+        header = request.build_request_header(correlation_id=0, client_id=self._client_id)
+        async with asyncio.timeout(_REQUEST_TIMEOUT_S):
+            frame: Any = await self._exchange.ask(header.encode() + request.encode())
+        try:
+            request.parse_response_header(frame)
+            return request.RESPONSE_TYPE.decode(frame)
+        except ValueError as error:
+            raise UnavailableError(f"the broker's answer is damaged: {error}") from None
 
 
 @asynccontextmanager
@@ -160,7 +162,6 @@ async def connect(address: Address, options: ConnectionOptions) -> AsyncIterator
     connection = AIOKafkaConnection(
         *address,
         client_id=options.client_id,
-        request_timeout_ms=_REQUEST_TIMEOUT_MS,
         security_protocol=options.security_protocol,
         ssl_context=options.tls,
         sasl_mechanism=options.sasl_mechanism,
@@ -169,8 +170,9 @@ async def connect(address: Address, options: ConnectionOptions) -> AsyncIterator
     )
     try:
         async with asyncio.timeout(_CONNECT_TIMEOUT_S):
-            await connection.connect()
-        yield Connection(connection)
+            _, writer = await connection.connect()
+        transport: Any = writer.transport
+        yield Connection(Exchange(transport), options.client_id, connection._versions)
     except (OSError, errors.KafkaError) as error:
         cause = error.__cause__ or error
         if isinstance(error, _LOGIN_ERRORS) or (

@@ -71,6 +71,16 @@ class PaneStore:
             WHERE p.ranking = ? AND p.number >= ? AND p.number < ? ORDER BY p.number"""
         return self._database.execute(query, (int(Kind.PANE), group, ranking, numbers.start, numbers.stop))
 
+    def count_up_to(self, ranking: str, numbers: range, limit: int) -> int:
+        """How many sketches these panes hold, at a cost that `limit` bounds."""
+        return len(self._select("1", Kind.PANE, ranking, numbers, f"LIMIT {limit:d}").fetchall())
+
+    def rows(self, ranking: str, numbers: range, first_group: bytes) -> Iterator[tuple[int, bytes, bytes]]:
+        """The number, group and value of panes in that order, from `first_group` of the first one on."""
+        query = """SELECT number, grp, value FROM rows
+            WHERE kind = ? AND ranking = ? AND (number, grp) >= (?, ?) AND number < ? ORDER BY number, grp"""
+        return self._database.execute(query, (int(Kind.PANE), ranking, numbers.start, first_group, numbers.stop))
+
     def deletions(self, kind: Kind, ranking: str, numbers: range, limit: int = -1) -> list[Change]:
         """The changes that would delete these rows."""
         rows = self._select("number, grp, length(value)", kind, ranking, numbers, f"LIMIT {limit:d}")

@@ -1,0 +1,98 @@
+"""Parquet as fields. Only the wanted columns are read, and paths are followed in Arrow."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute
+import pyarrow.parquet as pq
+
+from ...config.values import nearest
+from ...sketches.column import Column, Ints
+from ...sketches.items import encode
+from ..events.columns import Events, Values
+from ..events.text_bytes import as_text
+from ..failures import FatalError
+from .batches import Batch, places_of
+
+pc: Any = pyarrow.compute  # its functions are made on import, so they have no types
+
+_ROWS_PER_BATCH = 16_384
+_BUFFER_BYTES = 2**20
+
+
+def spooled_batches(chunks: Iterator[bytes], paths: Sequence[str]) -> Iterator[Batch]:
+    """Parquet keeps its index at the end, so what comes through a pipe goes to a temporary file first."""
+    with tempfile.TemporaryFile() as copy:
+        copy.writelines(chunks)
+        yield from parquet_batches(copy, paths)
+
+
+def parquet_batches(file: BinaryIO, paths: Sequence[str]) -> Iterator[Batch]:
+    try:
+        parquet = pq.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True)
+        names = parquet.schema_arrow.names
+        columns = list({names[_first_step(path, names, path)[0]] for path in paths})
+        first = 1
+        for batch in parquet.iter_batches(_ROWS_PER_BATCH, columns=columns, use_threads=False):
+            records, rows = np.arange(len(batch)), batch.to_struct_array()
+            fields = {path: _values(rows, f".{path}", None, path) for path in paths}
+            yield Batch(Events(fields, records, {}), records + first, unit="row")
+            first += len(batch)
+    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
+        raise FatalError(f"the Parquet data is cut short, damaged or not supported ({error})") from None
+
+
+def _first_step(steps: str, names: list[str], path: str) -> tuple[int, str]:
+    """Which of the names the steps start with, and the rest of them. A dot may be part of a name."""
+    for end in range(1, len(steps) + 1):
+        if (end == len(steps) or steps.startswith((".", "[]"), end)) and (places := places_of(steps[:end], names)):
+            if len(places) > 1:
+                raise FatalError(f"several columns are named {path}")
+            return places[0], steps[end:]
+    before = path.removesuffix(steps)
+    raise FatalError(f"there is no column {path}{nearest(path, (before + name for name in names))}")
+
+
+def _values(array: Any, steps: str, events: Ints | None, path: str) -> Values:
+    kind = array.type
+    is_list = hasattr(kind, "value_field") and not pa.types.is_map(kind)
+    if not steps:
+        return Values(_items(array), events)
+    if steps.startswith("[]"):
+        sizes = pc.list_value_length(array).fill_null(0) if is_list else array.is_valid().cast(pa.int64())
+        events = np.repeat(np.arange(len(array)) if events is None else events, sizes.to_numpy())
+        return _values(array.flatten() if is_list else array.drop_null(), steps[2:], events, path)
+    if pa.types.is_map(kind):
+        key = steps[1:].partition("[]")[0]
+        key = key.partition(".")[0] if pa.types.is_struct(kind.item_type) else key
+        found = pc.map_lookup(array, pa.scalar(key).cast(kind.key_type), "last")
+        return _values(found, steps[1 + len(key) :], events, path)
+    if not pa.types.is_struct(kind):
+        hint = f"; did you mean {path.removesuffix(steps)}[]{steps}?" if is_list else ""
+        raise FatalError(f"there is no column {path}{hint}")
+    place, rest = _first_step(steps[1:], kind.names, path)
+    return _values(pc.struct_field(array, [place]), rest, events, path)
+
+
+def _items(array: Any) -> Column:
+    """Arrow spells dates, times and decimals far faster than Python does."""
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    kind = array.type
+    if pa.types.is_timestamp(kind):
+        texts = array.view(pa.timestamp(kind.unit)).cast(pa.string())
+        texts = pc.binary_join_element_wise(pc.binary_replace_slice(texts, 10, 11, "T"), "Z" if kind.tz else "", "")
+        return encode(texts)
+    if pa.types.is_date(kind) or pa.types.is_time(kind) or pa.types.is_decimal(kind):
+        return encode(array.cast(pa.string()))
+    if pa.types.is_duration(kind):
+        return encode(array.cast(pa.int64()))
+    if pa.types.is_string(kind) or pa.types.is_large_string(kind):  # nothing has checked that they are UTF-8
+        texts = as_text(Column.from_arrow(array)).to_arrow().view(pa.large_string())
+        return encode(pc.if_else(array.is_valid(), texts, None) if array.null_count else texts)
+    if pa.types.is_floating(kind):
+        return encode(array.to_numpy(zero_copy_only=False))
+    return encode(array)

@@ -1,0 +1,32 @@
+// The items that rose and fell most, each with the interval that its change lies in.
+
+import { byId, setBar, setItemRows, setText, setTexts } from "./dom.js";
+import { boundsText, changeText, numberText, periodText } from "./text.js";
+
+export function showMovers(answer) {
+  const { baseline, rising, falling } = answer;
+  const most = Math.max(...rising.map((each) => each.change_upper), ...falling.map((each) => -each.change_lower));
+  setText(byId("against"), `Compared with ${periodText(baseline)}, which has a total of ${numberText(baseline.total)}.`);
+  byId("baseline-incomplete").hidden = !baseline.incomplete;
+  byId("filling").hidden = answer.status === "closed";
+  showSide("rising", rising, 1, most, isWhole(baseline));
+  showSide("falling", falling, -1, most, isWhole(answer));
+}
+
+const isWhole = (range) => range.status === "closed" && !range.incomplete;
+
+/** The bounds cover the events that were counted. So a direction is only `settled` if the lower side lacks none. */
+function showSide(id, movers, sign, most, settled) {
+  setItemRows(byId(id), "mover-row", movers, (row, mover) => {
+    const [least, furthest] = sign > 0 ? [mover.change_lower, mover.change_upper] : [mover.change_upper, mover.change_lower];
+    setTexts(row, {
+      ".counts": `${boundsText(mover.baseline_lower, mover.baseline_upper)} → ${boundsText(mover.lower, mover.upper)}`,
+      ".least": changeText(least),
+      ".most": furthest - least ? `to ${changeText(furthest)}` : "exact",
+      ".verdict": !mover.certain ? "uncertain" : settled ? "✓ certain" : "as counted",
+    });
+    row.querySelector(".verdict").classList.toggle("sure", mover.certain && settled);
+    setBar(row, sign * least, sign * furthest, most);
+  });
+  byId(`no-${id}`).hidden = movers.length > 0;
+}

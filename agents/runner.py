@@ -93,6 +93,7 @@ class Runner:
         self._step: Step | None = None
         self._epoch = self._aborts = self._next_flush_ms = 0
         self.progress_ms = clock()  # when it last committed, or had nothing to commit
+        metrics.aborts.labels(job.name)  # `increase` misses the first step of a series that doesn't start at 0
 
     def read(self) -> list[Stamped]:
         with self._starting_over_on_failure():

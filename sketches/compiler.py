@@ -3,15 +3,18 @@
 import hashlib
 import inspect
 import logging
+import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
+from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any, TypeVar
 
-from numba import njit, types
-from numba.core import caching
-from numba.core.dispatcher import Dispatcher
+import numba
+from numba import types
+from numba.core import caching, config
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -22,24 +25,24 @@ FLOATS = types.Array(types.float64, 1, "C", readonly=True)
 INT = types.int64
 FLOAT = types.float64
 
+_njit: Any = numba.njit  # its stubs lack some options, and hide a function's own signature
+
 
 def compiled(function: Function) -> Function:
     """Marks a function that only compiled code calls. It is built into each kernel that uses it."""
-    options: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return njit(**options)(function)
+    return _njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
 
 
 def inlined(function: Function) -> Function:
     """Like `compiled`, for the few lines inside a hot loop."""
-    options: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return njit(error_model="numpy", **options)(function)
+    return _njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
 
 
 def kernel(*arguments: Any) -> Callable[[Function], Function]:
     """Marks a function that Python calls. It is compiled or loaded on import, so that no event waits for it."""
 
     def build(function: Function) -> Function:
-        dispatcher: Any = njit(error_model="numpy", no_cfunc_wrapper=True)(function)
+        dispatcher = _njit(error_model="numpy", no_cfunc_wrapper=True)(function)
         dispatcher._cache = _Cache(function)
         dispatcher.compile(arguments)
         dispatcher.disable_compile()
@@ -50,27 +53,63 @@ def kernel(*arguments: Any) -> Callable[[Function], Function]:
 
 @cache
 def _source_digest(module_name: str) -> bytes:
-    """Covers a module and those whose compiled functions it imports. Numba's own stamp misses the latter."""
+    """Covers a module and all of ours that it imports, whose code and constants end up in its kernels.
+
+    Numba's own stamp misses the latter, and would keep old machine code after an upgrade.
+    """
     module = sys.modules[module_name]
-    used = {value.py_func.__module__ for value in vars(module).values() if isinstance(value, Dispatcher)}
-    digests = b"".join(_source_digest(name) for name in sorted(used - {module_name}))
-    return hashlib.sha256(Path(inspect.getfile(module)).read_bytes() + digests).digest()
+    source = Path(inspect.getfile(module)).read_bytes()
+    imports = re.findall(rb"^from ((?:topstream)?\.[\w.]*) import", source, re.MULTILINE)
+    digests = b"".join(_source_digest(resolve_name(name.decode(), module.__package__)) for name in imports)
+    return hashlib.sha256(source + digests).digest()
+
+
+class _Files:
+    """A kernel's files in several folders: read from the first that has them, written to the first that takes them."""
+
+    def __init__(self, folders: list[str], name: str, stamp: bytes) -> None:
+        self._files = [caching.IndexDataCacheFile(folder, name, stamp) for folder in folders]
+
+    def load(self, key: Any) -> Any:
+        for file in self._files:
+            with suppress(OSError):
+                if (data := file.load(key)) is not None:
+                    return data
+        _warn_once("Compiling topstream's kernels for this machine. This happens once.")
+        return None
+
+    def save(self, key: Any, data: Any) -> None:
+        for file in self._files:
+            with suppress(OSError):
+                Path(file._cache_path).mkdir(parents=True, exist_ok=True)
+                file.save(key, data)
+                return
+        _warn_once("Kernels can't be kept, so every start compiles them. Set NUMBA_CACHE_DIR to a writable folder.")
+
+
+class _AnyLocator(caching.InTreeCacheLocator):
+    def ensure_cache_path(self) -> None:
+        """Numba's own locators refuse a folder that they can't write to, even to read from it."""
+
+
+class _Format(caching.CompileResultCacheImpl):
+    _locator_classes = (_AnyLocator,)  # pyright: ignore[reportAssignmentType]
 
 
 class _Cache(caching.FunctionCache):
-    """Lives in NUMBA_CACHE_DIR, beside the source, or in the user's cache folder: the first that is writable."""
+    """Lives in NUMBA_CACHE_DIR if that is set. Otherwise beside the source, and in the user's cache folder."""
+
+    _impl_class = _Format  # pyright: ignore[reportAssignmentType]
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file._source_stamp = _source_digest(function.__module__)
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        loaded = super().load_overload(sig, target_context)
-        if loaded is None:
-            _announce_compiling()
-        return loaded
+        locators = (caching.InTreeCacheLocator, caching.UserWideCacheLocator)
+        if config.CACHE_DIR:  # pyright: ignore[reportAttributeAccessIssue]
+            locators = (caching.UserProvidedCacheLocator,)
+        folders = [locator(function, inspect.getfile(function)).get_cache_path() for locator in locators]
+        self._cache_file = _Files(folders, self._impl.filename_base, _source_digest(function.__module__))
 
 
 @cache
-def _announce_compiling() -> None:
-    logging.getLogger(__name__).warning("Compiling topstream's kernels for this machine. This happens once.")
+def _warn_once(message: str) -> None:
+    logging.getLogger(__name__).warning(message)

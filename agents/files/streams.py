@@ -35,16 +35,16 @@ _NOT_TEXT = {
 
 
 def decompressed(file: BinaryIO) -> Iterator[bytes]:
-    """Every chunk but the last is full, however a pipe delivers its bytes."""
+    """Chunks of about CHUNK_BYTES, however a pipe delivers its bytes."""
     magic = file.read(_MAGIC_BYTES)
     compression = next((name for name, pattern in _COMPRESSIONS.items() if re.match(pattern, magic)), None)
     stream: Any = io.BufferedReader(_Rejoined(magic, file))
     if compression is None:
-        yield from iter(lambda: stream.read(CHUNK_BYTES), b"")
+        yield from _chunks(stream)
         return
     try:
-        with lzma.open(stream) if compression == "xz" else pa.CompressedInputStream(stream, compression) as inner:
-            yield from iter(lambda: inner.read(CHUNK_BYTES), b"")
+        chunks = _xz_chunks(stream) if compression == "xz" else _chunks(pa.CompressedInputStream(stream, compression))
+        yield from filter(None, chunks)
     except (OSError, EOFError, lzma.LZMAError) as error:
         raise FatalError(f"the {compression} data is cut short or damaged ({error})") from None
 
@@ -61,6 +61,24 @@ def as_utf8(head: bytes, rest: Iterator[bytes], encoding: str | None) -> Iterato
         return chain([head], rest)
     texts = codecs.iterdecode(chain([head], rest), encoding, "backslashreplace")
     return (text.encode(errors="backslashreplace") for text in texts)
+
+
+def _chunks(stream: Any) -> Iterator[bytes]:
+    return iter(lambda: stream.read(CHUNK_BYTES), b"")
+
+
+def _xz_chunks(stream: BinaryIO) -> Iterator[bytes]:
+    """`lzma.open` would take a damaged second stream for the end of the file."""
+    decoder = lzma.LZMADecompressor()
+    for data in _chunks(stream):
+        while data := data.lstrip(b"\0") if decoder.eof else data:
+            decoder = lzma.LZMADecompressor() if decoder.eof else decoder
+            yield decoder.decompress(data, CHUNK_BYTES)
+            while not (decoder.eof or decoder.needs_input):
+                yield decoder.decompress(b"", CHUNK_BYTES)
+            data = decoder.unused_data
+    if not decoder.eof:
+        raise EOFError("no end marker")
 
 
 class _Rejoined(io.RawIOBase):

@@ -1,0 +1,61 @@
+"""The broker that a benchmark runs on."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, TopicPartition
+from confluent_kafka.admin import OffsetSpec  # pyright: ignore[reportPrivateImportUsage]
+
+from tests.brokers import Broker, _Kafka
+
+KEEP_FOREVER = {"retention.ms": -1}  # the records carry old timestamps
+
+
+class Kafka(_Kafka):
+    def __init__(self, address: str) -> None:
+        self.address = address
+        self._admin = self.admin()
+
+    def partitions(self, topic: str) -> list[TopicPartition]:
+        """Empty for a topic that isn't there. Asking for it by name could create it."""
+        found = self._admin.list_topics(timeout=30).topics.get(topic)
+        return [TopicPartition(topic, number) for number in found.partitions] if found else []
+
+    def records(self, topic: str) -> int:
+        ends: dict[TopicPartition, Any] = {partition: OffsetSpec.latest() for partition in self.partitions(topic)}
+        return sum(end.result().offset for end in self._admin.list_offsets(ends).values()) if ends else 0
+
+    def committed(self, group: str, partitions: list[TopicPartition]) -> int:
+        request = ConsumerGroupTopicPartitions(group, partitions)
+        offsets = self._admin.list_consumer_group_offsets([request])[group].result().topic_partitions
+        return sum(max(0, partition.offset) for partition in offsets)
+
+    def reader(self) -> Consumer:
+        """Reads what is committed, from the start, in no group."""
+        return Consumer(
+            {
+                "bootstrap.servers": self.address,
+                "group.id": "benchmark",
+                "enable.auto.commit": False,
+                "auto.offset.reset": "earliest",
+                "isolation.level": "read_committed",
+                "fetch.queue.backoff.ms": 10,
+            }
+        )
+
+    def delete_topics(self, prefix: str) -> None:
+        if topics := [topic for topic in self._admin.list_topics(timeout=30).topics if topic.startswith(prefix)]:
+            for deleted in self._admin.delete_topics(topics).values():
+                deleted.result()
+
+
+@contextmanager
+def kafka_at(address: str | None) -> Iterator[Kafka]:
+    """With no address, a broker of our own, which is gone afterwards with its data."""
+    if address:
+        yield Kafka(address)
+        return
+    with TemporaryDirectory(prefix="topstream-broker-") as folder, Broker(folder) as broker:
+        yield Kafka(broker.address)

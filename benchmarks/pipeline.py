@@ -1,0 +1,80 @@
+"""topstream beside its peers, on one broker: the top 100 URLs of each minute, checked against the exact count."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from .chart import bar_chart
+from .exact import Answer, Question
+from .kafka import Kafka, kafka_at
+from .measure import Measurement
+from .peers.running import java_peer, python_peer, run_peer
+from .report import Results, common_options
+from .worker import Settings, run_topstream
+from .workload import Workload, filled_topic
+
+WARM_UP_SHARE = 0.3
+
+
+class Contestant(NamedTuple):
+    title: str
+    how: Settings | Callable[[], list[str]]  # topstream's settings, or what installs a peer and gives its command
+    most_events: int | None = None  # the slow ones get a shorter topic of the same kind
+
+
+CONTESTANTS = {
+    "topstream": Contestant("topstream", {}),
+    "topstream-messages": Contestant("topstream, reader: messages", {"reader": "messages"}),
+    "kafka-streams": Contestant(
+        "Kafka Streams + DataSketches", partial(java_peer, "kafka-streams", "-XX:+UseSerialGC -Xms192m -Xmx192m")
+    ),
+    "clickhouse": Contestant("ClickHouse Kafka engine", partial(python_peer, "clickhouse")),
+    "flink": Contestant("Flink SQL", partial(java_peer, "flink", "-XX:+UseSerialGC -Xms512m -Xmx512m"), 5_000_000),
+    "quix": Contestant("Quix Streams + DataSketches", partial(python_peer, "quix"), 1_000_000),
+    "faust": Contestant("Faust + DataSketches", partial(python_peer, "faust"), 200_000),
+}
+
+
+def prepared(kafka: Kafka, names: list[str], events: int) -> dict[str, Callable[[], Measurement]]:
+    """Installs, fills and counts all that the runs need, so that none of it comes between them."""
+    answers: dict[Workload, Answer] = {}
+    runs: dict[str, Callable[[], Measurement]] = {}
+    for name in names:
+        _, how, most_events = CONTESTANTS[name]
+        workload = Workload(min(events, most_events or events))
+        if workload not in answers:
+            filled_topic(kafka, workload)
+            answers[workload] = Answer(workload, Question())
+        if callable(how):
+            runs[name] = partial(run_peer, kafka, how(), workload, answers[workload], WARM_UP_SHARE)
+        else:
+            runs[name] = partial(run_topstream, kafka, workload, [({}, answers[workload])], WARM_UP_SHARE, settings=how)
+    return runs
+
+
+def main() -> None:
+    parser = common_options(__doc__, CONTESTANTS, events=20_000_000, runs=3)
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg")
+    options = parser.parse_args()
+
+    results = Results(options.out)
+    with kafka_at(options.broker) as kafka:
+        runs = prepared(kafka, options.only, options.events)
+        for _ in range(options.runs):
+            for name, run in runs.items():
+                results.add(name, run)
+
+    speeds = {name: results.speed(name) for name in results.runs}
+    if options.chart and speeds:
+        bars = {CONTESTANTS[name].title: speed for name, speed in speeds.items()}
+        options.chart.write_text(bar_chart("Events per CPU-second", bars, highlight="topstream"))
+
+    def cells(name: str) -> list[str]:
+        return [CONTESTANTS[name].title, f"{speeds['topstream'] / speeds[name]:.1f}×" if "topstream" in speeds else ""]
+
+    results.print_table(["Contestant", "topstream's ratio"], cells)
+
+
+if __name__ == "__main__":
+    main()

@@ -42,6 +42,7 @@ class Partial(msgspec.Struct, tag="partial"):
     """Sketches of what one worker read since its last flush. The lists run in parallel."""
 
     definition: Definition
+    clock_ms: int
     panes: list[int]
     groups: list[bytes]
     events: list[int]

@@ -47,12 +47,12 @@ class OfflineRanking:
             yield from snapshots_of(batch, definition, first_open=ALL_NUMBERS.stop, revision=0, now_ms=now_ms)
 
     def _drain(self) -> None:
-        for _, partial in self._builder.drain():
+        for _, partial in self._builder.drain(now_ms=0):
             self._merge(partial)
 
     def _merge(self, partial: Partial) -> None:
         hot = HotPanes(self._store, self._state, partitions=1)
         hot.add(partial)
-        self._store.apply(hot.changes(clock_ms=0))
+        self._store.apply(hot.changes())
         if overflow := hot.overflow():
             self._merge(overflow)

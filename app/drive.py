@@ -10,8 +10,8 @@ from typing import Any, Protocol
 import faust
 
 from ..agents.failures import UnavailableError
-from ..agents.runner import Stamped
-from .health import Health
+from ..agents.runner import Stamped, now_ms
+from .health import HICCUP_MS, Health
 
 logger = logging.getLogger(__name__)
 
@@ -79,6 +79,7 @@ class Drive:
         try:
             return await asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)
         except UnavailableError as error:
-            if self._health.kafka_up:  # an outage of Kafka has its own line
+            lasts = not self._work or now_ms() - self._work.progress_ms > HICCUP_MS
+            if lasts and self._health.kafka_up:  # an outage of Kafka has its own line
                 logger.warning("%s is waiting: %s", self._name, error)
             await asyncio.sleep(_PAUSE_AFTER_FAILURE_S)

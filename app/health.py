@@ -8,6 +8,7 @@ from ..agents.runner import Clock
 
 logger = logging.getLogger(__name__)
 
+HICCUP_MS = 3000  # a new topic or a new leader is not worth a warning
 STALLED_MS = 30_000  # longer than taking over from a killed worker takes
 
 
@@ -17,11 +18,11 @@ class Health:
         self._progress_ms: dict[str, Callable[[], int]] = {}
         self._awaited: dict[str, Callable[[], bool]] = {}
         self._kafka_heard_ms = clock()
-        self._outage: str | None = None
+        self._kafka_up, self._outage_logged = True, False
 
     @property
     def kafka_up(self) -> bool:
-        return self._outage is None
+        return self._kafka_up
 
     def watch(self, agent: str, progress_ms: Callable[[], int]) -> None:
         self._progress_ms[agent] = progress_ms
@@ -30,15 +31,16 @@ class Health:
         self._awaited[what] = done
 
     def kafka_answered(self) -> None:
-        if self._outage:
+        if self._outage_logged:
             logger.info("Kafka answers again")
-        self._outage, self._kafka_heard_ms = None, self._clock()
+        self._kafka_up, self._outage_logged, self._kafka_heard_ms = True, False, self._clock()
         self._metrics.kafka_up.set(1)
 
     def kafka_failed(self, cause: str) -> None:
-        if not self._outage:
+        if not self._outage_logged and self._clock() - self._kafka_heard_ms > HICCUP_MS:
             logger.warning("Waiting: %s", cause)
-        self._outage = cause
+            self._outage_logged = True
+        self._kafka_up = False
         self._metrics.kafka_up.set(0)
 
     def faults(self) -> list[str]:

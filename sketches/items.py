@@ -46,6 +46,8 @@ def encode(values: Any) -> Column:
         return Column.joined([encode(chunk) for chunk in values.chunks] or [encode([])])
     if isinstance(values, pa.Array):
         return _encode_arrow(values)
+    if isinstance(values, np.ndarray) and values.dtype == "datetime64[ns]":  # else they would become integers
+        values = values.astype("datetime64[us]")
     return _encode_list(values.tolist() if isinstance(values, np.ndarray) else values)
 
 

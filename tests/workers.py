@@ -11,7 +11,7 @@ import uuid
 from datetime import datetime
 from pathlib import Path
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.brokers import free_port, wait_until
@@ -105,18 +105,33 @@ class Subscriber:
                 "group.id": "tests",
                 "enable.auto.commit": False,
                 "isolation.level": "read_committed",
+                "enable.partition.eof": True,
                 "log_level": 0,
                 "topic.metadata.refresh.interval.ms": 1000,
                 "fetch.wait.max.ms": 100,
             }
         )
         self._consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in range(partitions)])
-        self.messages = []
+        self.messages, self._at_end = [], {}
 
     def poll(self):
-        new = [message for message in self._consumer.consume(10_000, 0.05) if not message.error()]
+        new = []
+        for message in self._consumer.consume(10_000, 0.05):
+            if not message.error():
+                new.append(message)
+            elif message.error().code() == KafkaError._PARTITION_EOF:
+                self._at_end[message.partition()] = message.offset()
         self.messages += new
         return new
+
+    def read_to_end(self):
+        """All messages, up to at least what had been written at the call."""
+        ends = [self._consumer.get_watermark_offsets(each, 30)[1] for each in self._consumer.assignment()]
+        while len(self._at_end) < len(ends) or any(
+            self._at_end[each.partition] < end for each, end in zip(self._consumer.assignment(), ends, strict=True)
+        ):
+            self.poll()
+        return self.messages
 
     def close(self):
         self._consumer.close()
@@ -126,12 +141,13 @@ class Snapshots:
     """What a subscriber knows: `latest` has each window's newest snapshot, with its parts joined."""
 
     def __init__(self):
-        self.latest, self.history, self._parts = {}, [], {}
+        self.latest, self.history, self.tombstones, self._parts = {}, [], 0, {}
 
     def add(self, key, value):
         ranking, group, start, part = json.loads(key)
         place = place_of({"ranking": ranking, "group": group, "start": start})
         if value is None:
+            self.tombstones += 1
             if part == 1:
                 self.latest.pop(place, None)
             return

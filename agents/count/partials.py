@@ -34,7 +34,7 @@ class PartialBuilder:
             self._bytes += _ROW_BYTES * len(rows.items) + len(rows.items.data)
             self._bytes += 0 if rows.groups is None else len(rows.groups.data)
 
-    def drain(self) -> Iterator[tuple[int, Partial]]:
+    def drain(self, now_ms: int) -> Iterator[tuple[int, Partial]]:
         """Each partial, after the number of its partition. The builder starts empty again."""
         if not self._rows:
             return
@@ -48,7 +48,7 @@ class PartialBuilder:
             for start in range(0, len(indexes), most):
                 some = indexes[start : start + most]
                 lists = ([values[index] for index in some] for values in (panes, groups, events, sketches))
-                yield partition, Partial(self._definition, *lists)  # pyright: ignore[reportArgumentType]
+                yield partition, Partial(self._definition, now_ms, *lists)  # pyright: ignore[reportArgumentType]
 
     def _sketch(self, rows: list[Rows]) -> tuple[list[int], list[bytes], list[int], list[bytes]]:
         items = Column.joined([part.items for part in rows])

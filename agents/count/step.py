@@ -81,14 +81,14 @@ class CountStep:
             for name, rows in extraction.rows.items():
                 self._builders[name].add(rows)
                 if self._builders[name].full:
-                    self._seal(self._builders[name])
+                    self._seal(self._builders[name], now_ms)
             self._account(block, extraction)
         self._missed += block.missed
         self._progress[block.partition].note(block, span_ms, now_ms)
 
     def flush(self, now_ms: int) -> Iterator[Record]:
         for builder in self._builders.values():
-            self._seal(builder)
+            self._seal(builder, now_ms)
         yield from self._records
         yield from self._outbox.to_all(self._report(now_ms))
         self._records, self._bytes, self._reported_ms = [], 0, now_ms
@@ -114,8 +114,8 @@ class CountStep:
         for partition in self._progress:
             self._counting.metrics.lag.remove(*partition)
 
-    def _seal(self, builder: PartialBuilder) -> None:
-        for partition, partial in builder.drain():
+    def _seal(self, builder: PartialBuilder, now_ms: int) -> None:
+        for partition, partial in builder.drain(now_ms):
             self._keep(self._outbox.to(partition, partial))
 
     def _keep(self, records: list[Record]) -> None:

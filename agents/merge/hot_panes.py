@@ -34,6 +34,7 @@ class HotPanes:
         self._overflow: defaultdict[int, _Hot] = defaultdict(_Hot)
         self._room: dict[int, int] = {}
         self._filled: set[int] = set()
+        self._clock_ms = 0
         self.changed: defaultdict[int, list[bytes]] = defaultdict(list)  # groups, by pane
         self.added: defaultdict[int, list[bytes]] = defaultdict(list)  # those that are new to their pane
         self.late_events = self.expired_events = self.overflow_events = 0
@@ -41,7 +42,7 @@ class HotPanes:
     def add(self, partial: Partial) -> int:
         """Returns what merging and publishing it will cost, in bytes."""
         windows, cost = self._state.definition.windows, 0
-        closed = self._state.closed_below[0]
+        closed, self._clock_ms = self._state.closed_below[0], max(self._clock_ms, partial.clock_ms)
         for pane, group, events, sketch in zip(
             partial.panes, partial.groups, partial.events, partial.sketches, strict=True
         ):
@@ -58,10 +59,10 @@ class HotPanes:
                 self.late_events += events
         return cost * len(windows.panes_of(0))
 
-    def changes(self, clock_ms: int) -> list[Change]:
+    def changes(self) -> list[Change]:
         merged = merge_runs([hot.sketches for hot in self._hot.values()], self._state.definition.capacity)
         return [
-            Change(Key(Kind.PANE, self._name, *place), pane_value(clock_ms, hot.events, sketch), hot.old_size)
+            Change(Key(Kind.PANE, self._name, *place), pane_value(self._clock_ms, hot.events, sketch), hot.old_size)
             for (place, hot), sketch in zip(self._hot.items(), merged, strict=True)
         ] + [Change(Key(Kind.FULL, self._name, pane), b"\x01") for pane in self._filled]
 
@@ -74,7 +75,13 @@ class HotPanes:
         self.overflow_events = sum(events)
         sketches = merge_runs([hot.sketches for hot in hots], definition.capacity)
         return Partial(
-            definition, list(self._overflow), [OVERFLOW_GROUP] * len(events), events, sketches, forwarded=True
+            definition,
+            self._clock_ms,
+            list(self._overflow),
+            [OVERFLOW_GROUP] * len(events),
+            events,
+            sketches,
+            forwarded=True,
         )
 
     def _load(self, pane: int, group: bytes) -> _Hot:

@@ -108,7 +108,7 @@ class MergePartition:
         due, alerts = Due(self._store, state, hot), Alerts(output, state)
         if hot.changed:
             alerts.remember(due.amended())
-        yield from output.write(hot.changes(self.ledger.clock_ms))
+        yield from output.write(hot.changes())
         if overflow := hot.overflow():
             yield from self._outbox.to(partition_of(definition.name, OVERFLOW_GROUP, self._outbox.partitions), overflow)
         for batch in batches(itertools.chain(due.amended(), due.closing(budget), due.open())):

@@ -59,13 +59,14 @@ class Ledger(msgspec.Struct):
     applied_offset: int = -1  # of the last chunk of the last message taken from `<id>.partials`
     resume_offset: int = 0  # lower, if the chunks of later messages began before it
     revision: int = -1
-    clock_ms: int = 0  # count's, in the last report
+    clock_ms: int = 0  # count's, in its last message
     sources: dict[str, SourceState] = {}
     rankings: dict[str, RankingState] = {}
 
     def note(self, message: Message) -> None:
         match message:
-            case Partial(definition, forwarded=False):
+            case Partial(definition, clock_ms, forwarded=False):
+                self.clock_ms = clock_ms
                 self._learn(definition)
             case Progress():
                 self._note_progress(message)

@@ -1,0 +1,172 @@
+"""One seeded life of a deployment: events, late ones and garbage, among crashes, aborts, rebalances and zombies."""
+
+import functools
+import random
+from collections import Counter, defaultdict
+
+from tests.simulation.kafka import Crash
+from tests.simulation.world import NAMES, World, make_settings
+from topstream.agents.blocks import Partition
+from topstream.agents.failures import AbortedError
+
+AT_LEAST = 12
+STEPS = 30
+
+
+@functools.cache
+def _settings(size_s, step_s, capacity):
+    window = {"size": f"{size_s}s", "step": f"{step_s}s"}
+    ranking = {"weight": "weight", "group_by": "group", "window": window, "grace": "1s", "k": 3, "capacity": capacity}
+    return make_settings({"top": ranking | {"alert": {"at_least": AT_LEAST}}}, {"idle": "2s"})
+
+
+def assert_alerts_alternate(alerts):
+    """Each item's alerts go firing, resolved, firing, and so on, and end resolved."""
+    statuses = defaultdict(list)
+    for alert in alerts:
+        statuses[alert["ranking"], str(alert["group"]), str(alert["item"])].append(alert["status"])
+    for key, seen in statuses.items():
+        assert seen == ["firing", "resolved"] * (len(seen) // 2), (key, seen)
+
+
+class Schedule(World):
+    def __init__(self, seed, metrics=None):
+        self.random = dice = random.Random(seed)
+        self.size_s, self.step_s = dice.choice([(10, 10), (10, 10), (10, 5), (15, 10)])
+        self.capacity = dice.choice([3, 100])
+        settings = _settings(self.size_s, self.step_s, self.capacity)
+        super().__init__(settings, dice.randint(1, 3), dice.randint(1, 2), metrics, choose_size=self._block_size)
+        self.exact, self.garbage = defaultdict(Counter), 0
+        self.faults, self.busy, self.calm = Counter(), [], False
+
+    def live(self):
+        for role in ["count", "merge", *self.random.sample(["count", "merge"], self.random.randint(0, 2))]:
+            self.start(role, self._skew_ms())
+        for _ in range(STEPS):
+            self.now_ms += self.random.choice([100, 600, 1500])
+            if self.random.random() < 0.3:
+                self._produce_some()
+            if self.random.random() < 0.2:
+                self._fault()
+            self._act()
+        self._calm_down()
+        return self
+
+    def check(self):
+        snapshots = self.snapshots()
+        assert not snapshots.unsettled(self.exact)
+        snapshots.assert_true_to(self.exact)
+        assert all(
+            snapshot["status"] == "closed" and "incomplete" not in snapshot for snapshot in snapshots.latest.values()
+        )
+        for ranking, group, start_ms in self.exact:  # a subscriber learns that the group went quiet
+            assert (ranking, group, start_ms + self.step_s * 1000) in snapshots.latest
+        rejected = [tuple(entry.headers) for entry in self.kafka.committed(NAMES.rejects)]
+        assert len(rejected) == len(set(rejected)) == self.garbage
+        self._check_alerts(self.alerts())
+
+    def _check_alerts(self, alerts):
+        assert_alerts_alternate(alerts)
+        fired = {(alert["group"]["group"], alert["item"]) for alert in alerts if alert["status"] == "firing"}
+        may, must = set(), set()
+        for (_, (group,), _), counts in self.exact.items():
+            error = 2 * counts.total() / self.capacity if len(counts) > self.capacity else 0
+            may |= {(group, item) for item, count in counts.items() if count >= AT_LEAST}
+            must |= {(group, item) for item, count in counts.items() if count >= AT_LEAST + error}
+        assert must <= fired <= may
+
+    def interrupt(self, stage):
+        if self.calm or self.random.random() > (0.02 if stage == "record" else 0.08):
+            return
+        what = self.random.choice(["crash", "abort", "others act", "others act"])
+        self.faults[f"{what} at {stage}"] += 1
+        if what == "crash":
+            raise Crash
+        if what == "abort":
+            raise AbortedError("by chance")
+        if self.random.random() < 0.5:
+            self._fault()
+        self._act()
+
+    def _block_size(self):
+        return 1000 if self.calm else self.random.choice([3, 20, 1000])
+
+    def _skew_ms(self):
+        return self.random.choice([0, 0, -1500, 1500])
+
+    def _produce_some(self):
+        dice = self.random
+        partition, lateness_ms = dice.randrange(self.kafka.counts["events"]), dice.choice([0, 0, 0, 4000, 25_000])
+        for _ in range(dice.choice([2, 8, 30])):
+            time_ms = self.now_ms - dice.randint(0, lateness_ms)
+            if dice.random() < 0.03:
+                self.garbage += 1
+                self.produce(b"{garbage", time_ms, partition)
+                continue
+            event = {"item": int(dice.paretovariate(0.7)), "group": dice.choice("aab"), "weight": dice.randint(0, 4)}
+            self.produce(event, time_ms, partition)
+            step_ms = self.step_s * 1000
+            for start_ms in range(time_ms // step_ms * step_ms, time_ms - self.size_s * 1000, -step_ms):
+                self.exact["top", (event["group"],), start_ms][event["item"]] += event["weight"]
+
+    def _act(self):
+        if not (free := [agent for agent in self.agents if agent not in self.busy]):
+            return
+        agent = self.random.choice(free)
+        self.busy.append(agent)
+        try:
+            if len(agent.channel) < 4:
+                agent.read()
+            agent.fold(self.random.choice([1, None, None]))
+        except Crash:
+            self._replace(agent)
+        finally:
+            self.busy.remove(agent)
+
+    def _replace(self, agent):
+        """Its transaction stays open until it times out. Its successor may get its disk."""
+        self.agents.remove(agent)
+        agent.session.group.expel(agent.session)
+        self.start("merge" if agent.disk else "count", self._skew_ms(), self.random.choice([agent.disk, None]))
+
+    def _fault(self):
+        dice, kafka = self.random, self.kafka
+        agent = dice.choice(self.agents)
+        what = dice.choice(["kill", "zombie", "zombie", "wake", "rebalance", "time out", "time out", "compact", "grow"])
+        self.faults[what] += 1
+        if what == "kill" and agent not in self.busy:
+            self._replace(agent)
+        elif what == "zombie":
+            agent.session.out_of_touch = True
+            agent.session.group.expel(agent.session)
+            if not agent.session.group.members:
+                self.start("merge" if agent.disk else "count", self._skew_ms())
+        elif what == "wake":
+            agent.session.out_of_touch = False
+        elif what == "rebalance":
+            agent.session.group.rebalance(dice.choice)
+        elif what == "time out" and kafka.open:
+            kafka.end(dice.choice(kafka.open), "aborted")
+        elif what == "compact":
+            kafka.compact(Partition(NAMES.panes, dice.randrange(kafka.counts[NAMES.partials])))
+        elif what == "grow" and kafka.counts["events"] < 4:
+            kafka.counts["events"] += 1
+            kafka.groups[NAMES.count_group("events")].rebalance()
+
+    def _calm_down(self):
+        """Zombies get a last chance to do harm. Then one agent of each role is left, and time passes."""
+        self.calm = True
+        for transaction in list(self.kafka.open):
+            self.kafka.end(transaction, "aborted")
+        self.run(1)
+        last = {bool(agent.disk): agent for agent in self.agents}.values()
+        for agent in self.agents[:]:
+            agent.session.out_of_touch = False
+            if agent not in last:
+                self.stop(agent)
+        self.run(6, tick_ms=2000)
+        self.now_ms += 60_000
+        self.run(4)
+        while any(agent.runner._step.full for agent in self.agents):
+            self.run(1)
+        self.run(2)

@@ -1,0 +1,90 @@
+"""Run more seeds with TOPSTREAM_SEEDS, and one alone with `Schedule(seed).live().check()`."""
+
+import logging
+import os
+from collections import Counter
+
+import pytest
+
+from tests.simulation.kafka import Session
+from tests.simulation.schedule import Schedule
+from topstream.agents import chunks
+from topstream.agents.merge import output, step
+from topstream.agents.metrics import Metrics
+from topstream.agents.runner import Runner, Stamped
+
+SEEDS = int(os.environ.get("TOPSTREAM_SEEDS", 2000))
+ROOMY, TIGHT = range(SEEDS * 3 // 4), range(SEEDS * 3 // 4, SEEDS)
+
+
+@pytest.fixture(autouse=True)
+def _quiet(caplog):
+    caplog.set_level(logging.ERROR)
+
+
+@pytest.fixture
+def tight_limits(monkeypatch):
+    """So that values come in chunks, snapshots in parts, and a flush leaves work for the next."""
+    monkeypatch.setattr(chunks, "MAX_VALUE_BYTES", 150)
+    monkeypatch.setattr(output, "MAX_VALUE_BYTES", 150)
+    monkeypatch.setattr(step, "_PARTITION_BUDGET", 3000)
+
+
+def live_all(seeds, kind=Schedule):
+    metrics, faults = Metrics(), Counter()
+    for seed in seeds:
+        try:
+            schedule = kind(seed, metrics).live()
+            schedule.check()
+        except Exception as error:
+            error.add_note(f"seed {seed}")
+            raise
+        faults += schedule.faults
+    return faults
+
+
+def test_counts_are_exact_under_any_schedule():
+    faults = live_all(ROOMY)
+    assert len(faults) == 16
+
+
+def test_counts_are_exact_under_any_schedule_with_tight_limits(tight_limits):
+    assert len(live_all(TIGHT)) == 16
+
+
+def test_a_seed_always_gives_the_same_snapshots():
+    assert Schedule(7).live().snapshots().history == Schedule(7).live().snapshots().history
+
+
+def test_the_simulation_notices_when_stale_blocks_are_folded():
+    class Forgetful(Runner):
+        def fold(self, stamped):
+            if (
+                self._step
+                and stamped.block.partition.topic == "events"
+                and stamped.block.partition in self._step.offsets
+            ):
+                stamped = Stamped(self._epoch, stamped.block)
+            super().fold(stamped)
+
+    with pytest.raises(AssertionError):
+        live_all(ROOMY, type("Broken", (Schedule,), {"runner_class": Forgetful}))
+
+
+def test_the_simulation_notices_when_unchanged_offsets_are_left_out(tight_limits):
+    class Thrifty(Session):
+        sent = None
+
+        def commit(self, records, offsets):
+            def changed():
+                before, self.sent = self.sent, offsets()
+                return {} if before == self.sent else self.sent
+
+            return super().commit(records, changed)
+
+        def committed(self):
+            self.sent = None
+            return super().committed()
+
+    with pytest.raises(AssertionError):
+        live_all(TIGHT, type("Broken", (Schedule,), {"session_class": Thrifty}))

@@ -1,0 +1,125 @@
+"""The serve agent: it follows every partition of `<id>.panes` into the replica, with no group and no commits."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ...config.settings import Settings
+from ..blocks import Partition
+from ..failures import FatalError
+from ..metrics import Metrics
+from ..panes.folder import StoreFolder
+from ..panes.store import DAMAGE
+from ..records import Names
+from ..runner import LONGEST_WAIT_MS, Clock, Stamped
+from ..session import Cluster
+from .replica import Replica
+
+_NAME = "serve"
+_LONG_SILENCE_MS = 60_000  # after it, a store may have missed tombstones
+_NEARLY_THERE_MS = 2_000
+_REBUILDS_IN_VAIN = 3
+_QUERY_REBUILD_EVERY_MS = 600_000  # if the damage is in the topic, rebuilding helps no one
+
+
+class ServeAgent:
+    """One thread calls it. A call that raises UnavailableError has lost nothing: go on after a pause."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        cluster: Cluster,
+        folder: StoreFolder,
+        replica: Replica,
+        clock: Clock,
+        metrics: Metrics,
+    ) -> None:
+        self._topic, self._cluster, self._folder = Names(settings.id).panes, cluster, folder
+        self._partitions = [Partition(self._topic, number) for number in range(settings.topics.partitions)]
+        self._replica, self._clock, self._metrics = replica, clock, metrics
+        self._reader = cluster.reader()
+        self._epoch = self._rebuilds = self._aimed_ms = self._next_query_rebuild_ms = 0
+        self._started = False
+        self._positions: dict[Partition, int] = {}
+        self._ends: dict[Partition, int] = {}  # to be reached before queries are answered
+        self._heard_ms: dict[Partition, int] = {}
+        self.progress_ms = clock()
+
+    def read(self) -> list[Stamped]:
+        with self._rebuilding_on_damage():
+            if self._replica.damage and self._clock() >= self._next_query_rebuild_ms:
+                self._next_query_rebuild_ms = self._clock() + _QUERY_REBUILD_EVERY_MS
+                raise self._replica.damage
+            if not self._started:
+                self._start()
+            if not self._replica.ready:
+                self._open_if_caught_up()
+            return [Stamped(self._epoch, block) for block in self._reader.read(LONGEST_WAIT_MS / 1000)]
+        return []
+
+    def fold(self, stamped: Stamped) -> None:
+        block, now_ms = stamped.block, self._clock()
+        if stamped.epoch != self._epoch:
+            return
+        if now_ms > self._heard_ms.get(block.partition, now_ms) + _LONG_SILENCE_MS:
+            self._stop()
+            return
+        with self._rebuilding_on_damage():
+            self._replica.follow(block, now_ms)
+            self._positions[block.partition] = block.next_offset
+            self.progress_ms = self._heard_ms[block.partition] = self._clock()
+            self._metrics.lag.labels(*block.partition).set(max(0, block.end_offset - block.next_offset))
+            if len(block):
+                self._report_size()
+
+    def finish(self) -> None:
+        """Each block has been committed to its store already."""
+
+    def close(self) -> None:
+        self._stop()
+        self._folder.close()
+        self._reader.close()
+
+    def _start(self) -> None:
+        stores = self._folder.keep([partition.number for partition in self._partitions], self._clock())
+        self._positions = {partition: stores[partition.number].next_offset for partition in self._partitions}
+        self._aim()
+        if any(self._positions[partition] > end for partition, end in self._ends.items()):
+            raise ValueError("it is ahead of its topic")
+        self._replica.open(stores, self._clock())
+        self._reader.assign(self._positions)
+        self._started, self._heard_ms, self.progress_ms = True, {}, self._clock()
+        self._metrics.owned_partitions.labels(_NAME).set(len(stores))
+        self._report_size()
+
+    def _aim(self) -> None:
+        """At the high watermarks: a dead owner's open transaction can hide later committed panes."""
+        self._ends = {partition: log.stop for partition, log in self._cluster.log_ranges(self._partitions).items()}
+        self._aimed_ms = self._clock()
+
+    def _open_if_caught_up(self) -> None:
+        """During a long read, compaction may have left a pane nowhere but beyond the ends that were aimed at."""
+        if all(self._positions[partition] >= end for partition, end in self._ends.items()):
+            if self._clock() > self._aimed_ms + _NEARLY_THERE_MS:
+                self._aim()
+            else:
+                self._replica.ready, self._rebuilds = True, 0
+
+    def _stop(self) -> None:
+        self._replica.close()
+        self._started = False
+        self._epoch += 1
+
+    def _report_size(self) -> None:
+        with self._replica.turn:
+            self._metrics.state_bytes.labels(_NAME).set(sum(each.size_bytes for each in self._replica.stores.values()))
+
+    @contextmanager
+    def _rebuilding_on_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except DAMAGE as damage:
+            self._stop()
+            self._rebuilds += 1
+            if self._rebuilds > _REBUILDS_IN_VAIN:
+                raise FatalError(f"serve can't use what it reads from {self._topic}: {damage}") from damage
+            self._folder.discard(damage)

@@ -1,0 +1,93 @@
+"""Answers: from the cache on the caller's thread, or else computed on a thread of their own."""
+
+import logging
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import msgspec
+
+from ...sketches.ranked import Number
+from ..failures import UnavailableError
+from ..messages import Definition, partition_of
+from ..panes.store import DAMAGE
+from .cache import Found
+from .covers import Cover, Scope
+from .questions import Bounds, Groups, Question
+from .replica import Replica
+from .spans import Spans
+from .standing import Standing
+from .stint import Stint
+
+logger = logging.getLogger(__name__)
+
+MAX_PENDING = 64
+_THREADS = 8  # they take turns, so that a long query holds up no short one
+
+
+class Query(NamedTuple):
+    question: Question
+    ranges: tuple[range, ...]  # of panes
+    groups: tuple[bytes | None, ...]  # readings of one group: the first that has a pane is meant. None is all groups
+
+
+class Answer(NamedTuple):
+    group: bytes | None
+    totals: Sequence[Number]  # like `turned_away`, one for each range
+    turned_away: Sequence[bool]
+    json: bytes  # an object with the question's own fields
+
+
+class Queries:
+    def __init__(self, replica: Replica) -> None:
+        self._replica, self._gate = replica, threading.Lock()
+        self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="query")
+        self._room = threading.Semaphore(MAX_PENDING)
+
+    def ask(self, standing: Standing, query: Query) -> Found:
+        """Never blocks. The result is an `Answer` that is no older than `standing`, or an UnavailableError."""
+        definition, cache = standing.definition, self._replica.cache
+        key = (definition.name, definition.fingerprint, definition.capacity, query)
+        covers = [Cover(scope, panes) for scope in self._scopes(standing, query) for panes in query.ranges]
+        found = cache.find("answer", key, definition.name, covers, promote=True)
+        if found.claimed and not self._room.acquire(blocking=False):
+            cache.fail(found, UnavailableError(f"{MAX_PENDING} queries are being computed already"))
+        elif found.claimed:
+            # A range that reaches the newest pane is a dashboard's: each flush drops its answer, so its spans are
+            # what it lives on. Any other may be a scan's, and must not make them look popular.
+            promote = standing.history.stop - 1 <= query.ranges[0].stop
+            stint = Stint(self._replica, self._gate)
+            self._threads.submit(cache.settle, found, lambda: self._compute(definition, query, stint, promote))
+        return found
+
+    def _scopes(self, standing: Standing, query: Query) -> set[Scope]:
+        definition = standing.definition
+        groups = [group for group in query.groups if group]
+        return {*query.groups, *(partition_of(definition.name, group, standing.partitions) for group in groups)}
+
+    def _compute(self, definition: Definition, query: Query, stint: Stint, promote: bool) -> tuple[Answer, int]:
+        try:
+            with stint:
+                answer = self._answer(definition, query, stint, promote)
+        except DAMAGE as damage:
+            logger.error("A query of %s met a damaged pane: %s", definition.name, damage)
+            if stint.stores is self._replica.stores:
+                self._replica.damage = damage.with_traceback(None)
+            raise UnavailableError(f"a pane is damaged ({damage})") from None
+        finally:
+            self._room.release()
+        readings = query.question.readings if isinstance(query.question, Bounds) else ()
+        return answer, sum(len(part or b"") for part in (answer.json, *query.groups, *readings))
+
+    def _answer(self, definition: Definition, query: Query, stint: Stint, promote: bool) -> Answer:
+        question: Any = query.question
+        empty = []
+        for group in query.groups:
+            spans = Spans(definition, group, stint, self._replica.cache, promote, isinstance(question, Groups))
+            fields, totals, has_panes = question.answer(spans, *query.ranges)
+            answer = Answer(group, totals, list(map(spans.turned_away, query.ranges)), msgspec.json.encode(fields))
+            if has_panes:
+                return answer
+            empty.append(answer)
+        return max(empty, key=lambda answer: sum(answer.turned_away))

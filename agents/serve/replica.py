@@ -1,0 +1,98 @@
+"""Serve's copy of all panes: the stores, the cache over them, and their outlines, kept in step."""
+
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+
+from ...config.settings import Settings
+from ..blocks import Block
+from ..failures import UnavailableError
+from ..messages import define
+from ..metrics import Metrics
+from ..packing import unpack
+from ..panes.changelog import Follower
+from ..panes.ledger import Ledger
+from ..panes.rows import Change, Kind
+from ..panes.store import PaneStore
+from .cache import ResultCache
+from .covers import Scope
+from .standing import Outline, Standing
+
+
+class Replica:
+    """Whoever uses the stores holds `turn`. An outline is shown only after the cache has dropped what it outdates."""
+
+    def __init__(self, settings: Settings, metrics: Metrics, turn: threading.Lock) -> None:
+        self.cache, self.turn = ResultCache(settings.cache, metrics), turn
+        self.stores: Mapping[int, PaneStore] = {}  # a new mapping after every `open` and `close`
+        self.ready = False
+        self.damage: Exception | None = None  # as a query found it
+        self._configured = {
+            name: define(name, each, settings.meaning(name)) for name, each in settings.rankings.items()
+        }
+        self._followers: dict[int, Follower] = {}
+        self._outlines: list[Outline] = []
+
+    def open(self, stores: Mapping[int, PaneStore], now_ms: int) -> None:
+        """Takes the stores of all partitions, in order. Queries wait for `ready`."""
+        with self.turn:
+            self.stores, self.damage = dict(stores), None
+            self._followers = {number: Follower(store) for number, store in stores.items()}
+            self._outlines = [Outline.of(store, store.ledger(), now_ms) for store in stores.values()]
+
+    def close(self) -> None:
+        """After this, no query touches the stores."""
+        with self.turn:
+            self.ready, self.stores = False, {}
+            self.cache.clear()
+
+    def follow(self, block: Block, now_ms: int) -> None:
+        number = block.partition.number
+        with self.turn:
+            ready, before = self.ready, self._outlines[number].ledger
+            try:
+                changes = self._followers[number].follow(block, now_ms)
+                ledger = _ledger_after(before, changes)
+            except BaseException:
+                self.ready, self.stores = False, {}  # the store may hold half of the block
+                raise
+            if ready:
+                self.cache.invalidate(set(_places(changes, number)))
+                for name, state in before.rankings.items():
+                    if name not in ledger.rankings or ledger.rankings[name].definition != state.definition:
+                        self.cache.clear(name)
+            self._outlines[number] = Outline.of(self.stores[number], ledger, now_ms)
+
+    def names(self) -> list[str]:
+        return sorted({name for outline in self._current() for name in outline.ledger.rankings} | set(self._configured))
+
+    def standing(self, name: str) -> Standing | None:
+        """A configured ranking that merge has yet to hear of stands as an empty one."""
+        outlines = self._current()
+        known = [state.definition for outline in outlines if (state := outline.ledger.rankings.get(name))]
+        if len({definition.fingerprint for definition in known}) > 1:
+            raise UnavailableError(f"{name} is being reset")
+        definition = known[0] if known else self._configured.get(name)
+        return definition and Standing(definition, outlines)
+
+    def _current(self) -> list[Outline]:
+        outlines = self._outlines.copy()
+        if not self.ready:
+            raise UnavailableError("the pane stores are catching up with Kafka")
+        return outlines
+
+
+def _ledger_after(ledger: Ledger, changes: Sequence[Change]) -> Ledger:
+    """A block can end between an expired pane's tombstone and the ledger that tells of the new floor."""
+    for key, value, _ in changes:
+        if key.kind == Kind.LEDGER and value:
+            ledger = unpack(value, Ledger)
+        elif key.kind == Kind.PANE and value is None and (state := ledger.rankings.get(key.ranking)):
+            state.floor_pane = max(state.floor_pane, key.number + 1)
+    return ledger
+
+
+def _places(changes: Sequence[Change], partition: int) -> Iterator[tuple[str, Scope, int]]:
+    for key, _, _ in changes:
+        if key.kind in (Kind.PANE, Kind.FULL):
+            yield key.ranking, key.group if key.kind == Kind.PANE else partition, key.number
+            yield key.ranking, None, key.number

@@ -1,0 +1,154 @@
+"""Any range of panes as a few sketches, by way of cached spans: aligned hours, days and months, merged ahead."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...sketches.column import Column
+from ...sketches.runs import merge_runs, rank_runs, sketch_runs
+from ...sketches.windows import DAY_MS, HOUR_MS, Windows
+from ..messages import NO_GROUP, OVERFLOW_GROUP, Definition, partition_of
+from ..panes.rows import Key, Kind, sketch_of
+from ..panes.store import PaneStore
+from .cache import ResultCache
+from .covers import Cover
+from .stint import Stint
+
+OVERFLOW_ITEM = "$overflow"  # in a sketch of groups, where all other items are lists
+
+_GROUP_CAPACITY = 10_000
+_SPANS_MS = (60_000, HOUR_MS, DAY_MS, 32 * DAY_MS)
+_FEW = 8  # sketches that are merged sooner than a span pays
+_BATCH_BYTES = 2**20  # for one kernel call, which nothing can interrupt
+_ROW_BYTES = 2000  # what handling a sketch at all costs, in bytes merged
+
+
+def span_sizes(windows: Windows) -> list[int]:
+    """In panes, descending to 1. Each is a multiple of the next."""
+    sizes = [1]
+    for span_ms in () if windows.endless else _SPANS_MS:
+        if (factor := span_ms // (sizes[0] * windows.pane_ms)) > 1:
+            sizes.insert(0, sizes[0] * factor)
+    return sizes
+
+
+@dataclass(frozen=True)
+class Spans:
+    """One query's view of one group, or with None of all. `by_group` gives sketches of groups in place of items."""
+
+    definition: Definition
+    group: bytes | None
+    stint: Stint
+    cache: ResultCache
+    promote: bool
+    by_group: bool = False
+
+    @property
+    def capacity(self) -> int:
+        return _GROUP_CAPACITY if self.by_group else self.definition.capacity
+
+    def sketches(self, panes: range) -> list[bytes]:
+        """A short list whose merge is the range. It is empty if the range is."""
+        sizes = span_sizes(self.definition.windows)
+        return self._condensed(self._pieces(panes, sizes if self.group is None else sizes[:-1], nested=False))
+
+    def turned_away(self, panes: range) -> bool:
+        """Whether a pane sent events to the overflow group that would otherwise be in the answer."""
+        if self.group in (NO_GROUP, OVERFLOW_GROUP) or (self.group is None and not self.by_group):
+            return False
+        name = self.definition.name
+        for store in self._stores():
+            for pane in store.numbers(Kind.FULL, name, panes):
+                self.stint.check()
+                if self.group is None or not store.get(Key(Kind.PANE, name, pane, self.group)):
+                    return True
+        return False
+
+    def _stores(self) -> list[PaneStore]:
+        self.stint.check()
+        stores = self.stint.stores
+        if self.group is None:
+            return list(stores.values())
+        return [stores[partition_of(self.definition.name, self.group, len(stores))]]
+
+    def _pieces(self, panes: range, sizes: Sequence[int], *, nested: bool) -> Iterator[bytes]:
+        """Whole spans of the first size, and smaller pieces at the ends. Time without panes is skipped."""
+        if not sizes or self._holds_few(panes):
+            yield from self._stored(panes)
+            return
+        size, name = sizes[0], self.definition.name
+        if not nested:  # the newest pane keeps changing, so a span that it has only begun is not worth making
+            newest = [pane for store in self._stores() if (pane := store.newest_pane(name)) is not None]
+            panes = range(panes.start, min(panes.stop, max(newest, default=panes.stop) + 1))
+        while held := [pane for store in self._stores() for pane in store.panes(name, panes, limit=1)]:
+            span = range(start := min(held) // size * size, start + size)
+            part = range(max(span.start, panes.start), min(span.stop, panes.stop))
+            if part == span and not self._holds_few(span):
+                yield self._span(span, () if nested else sizes[1:2])
+            else:
+                yield from self._pieces(part, sizes[1:], nested=nested)
+            panes = range(span.stop, panes.stop)
+
+    def _span(self, span: range, smaller: Sequence[int]) -> bytes:
+        """Made of spans one size down, if they are long: smaller ones would crowd the useful ones out of the cache."""
+        definition = self.definition
+
+        def compute() -> tuple[bytes, int]:
+            sizes = [size for size in smaller if size > 1 and size * definition.windows.pane_ms > HOUR_MS // 2]
+            sketches = self._condensed(self._pieces(span, sizes, nested=True))
+            sketch = merge_runs([sketches], self.capacity)[0] if sketches else b""
+            return sketch, len(sketch) + len(self.group or b"")
+
+        key = (definition.name, definition.fingerprint, self.capacity, self.group, self.by_group, span)
+        found = self.cache.find("span", key, definition.name, [Cover(self.group, span)], promote=self.promote)
+        if found.claimed:
+            self.cache.settle(found, compute)
+        elif not found.hit:
+            with self.stint.aside():
+                found.result.exception()
+        return found.result.result()
+
+    def _holds_few(self, panes: range) -> bool:
+        name, stores = self.definition.name, self._stores()
+        if self.group is None:
+            return sum(store.count_up_to(name, panes, _FEW + 1) for store in stores) <= _FEW
+        return len(stores[0].panes(name, panes, _FEW + 1)) <= _FEW
+
+    def _stored(self, panes: range) -> Iterator[bytes]:
+        for store in self._stores():
+            rest, first_group = panes, b""
+            while rows := self._batch(store, rest, first_group):
+                sketches = [sketch_of(value) for _, _, value in rows]
+                yield from [self._of_groups([row[1] for row in rows], sketches)] if self.by_group else sketches
+                number, group, _ = rows[-1]
+                rest, first_group = range(number + (self.group is not None), panes.stop), group + b"\0"
+
+    def _batch(self, store: PaneStore, panes: range, first_group: bytes) -> list[tuple[int, bytes, bytes]]:
+        self.stint.check()
+        name, group = self.definition.name, self.group
+        if group is None:
+            rows = store.rows(name, panes, first_group)
+        else:
+            rows = ((number, group, value) for number, value in store.scan(name, panes, group))
+        batch, size = [], 0
+        for row in rows:
+            batch.append(row)
+            if (size := size + len(row[2]) + _ROW_BYTES) >= _BATCH_BYTES:
+                break
+        return batch
+
+    def _of_groups(self, groups: list[bytes], sketches: list[bytes]) -> bytes:
+        totals = [ranked.total for ranked in rank_runs([[sketch] for sketch in sketches], self.definition.capacity, 0)]
+        items = Column.of([OVERFLOW_ITEM.encode() if group == OVERFLOW_GROUP else group for group in groups])
+        return sketch_runs(items, np.array(totals, np.float64), np.array([0, len(groups)]), self.capacity).to_list()[0]
+
+    def _condensed(self, sketches: Iterable[bytes]) -> list[bytes]:
+        batch, size = [], 0
+        for sketch in filter(None, sketches):
+            if batch and size >= max(_BATCH_BYTES, 4 * len(batch[0])):
+                self.stint.check()
+                batch, size = merge_runs([batch], self.capacity), 0
+            batch.append(sketch)
+            size += len(sketch) + _ROW_BYTES
+        return batch

@@ -92,7 +92,7 @@ def _trimmed(cells: Column, lines: Ints, *, is_checked: bool) -> Any:
 
 
 def _typed(cells: Column, *, with_numbers: bool) -> Column:
-    """An empty cell is null. A cell is a number only if that prints as it was written: 007 and 1.10 stay text."""
+    """An empty cell is null. A cell is a number only if that prints as written, less a `.0`: 007 and 1.10 are text."""
     is_empty = cells.sizes() == 0
     numbers, is_number = _numbers(cells.data, cells.offsets) if with_numbers else (np.empty(0), np.zeros(0, np.bool_))
     if not is_empty.any() and not len(numbers):
@@ -120,7 +120,8 @@ def _numbers(data: Bytes, offsets: Ints) -> tuple[Floats, Mask]:
             decimals, stop = digits(point + 1, end, _MAX_DIGITS - (point - start))
             scale = 10 ** (stop - point - 1)
             number = (whole * scale + decimals) / scale  # both are exact, so this rounds correctly
-            is_number[row] = stop == end and decimals % 10 != 0 and number >= 1e-4
+            has_no_padding = stop == point + 2 or decimals % 10 != 0
+            is_number[row] = stop == end and has_no_padding and (number >= 1e-4 or (number == 0 and sign > 0))
         else:
             is_number[row] = point == end and (whole > 0 or sign > 0)
         numbers[found] = sign * number

@@ -1,15 +1,20 @@
 """Chunks of text as whole lines. LF, CRLF and CR each end one."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
+from numba import types
 
-from ...sketches.column import Column, Ints
+from ...sketches.column import Bytes, Column, Ints
+from ...sketches.compiler import BYTES, INT, inlined, kernel
+from ...sketches.memory import address_of
 from ..events.verdicts import MAX_RECORD_BYTES
 
 # Of a longer record only so much is kept: enough to be refused for its size, with or without its line end.
 KEPT_BYTES = MAX_RECORD_BYTES + 3
 _LF, _CR = b"\n\r"
+_memchr: Any = types.ExternalFunction("memchr", INT(INT, types.intc, INT))
 
 
 def whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
@@ -30,11 +35,7 @@ def whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
 def lines_in(text: bytes) -> Column:
     """Each line keeps its end."""
     data = np.frombuffer(text, np.uint8)
-    ends = data == _LF
-    if b"\r" in text:
-        ends[:-1] |= (data[:-1] == _CR) & ~ends[1:]
-    ends[-1:] = True
-    return Column(data, np.append(0, np.flatnonzero(ends) + 1))
+    return Column(data, _line_offsets(data))
 
 
 def numbered_lines(chunks: Iterable[bytes]) -> Iterator[tuple[Column, Ints]]:
@@ -42,3 +43,23 @@ def numbered_lines(chunks: Iterable[bytes]) -> Iterator[tuple[Column, Ints]]:
     for lines in map(lines_in, whole_lines(chunks)):
         yield lines, np.arange(first, first + len(lines))
         first += len(lines)
+
+
+@inlined
+def _next(byte: int, at: int, end: int) -> int:
+    return _memchr(at, byte, end - at) or end
+
+
+@kernel(BYTES)
+def _line_offsets(data: Bytes) -> Ints:
+    offsets = np.empty(len(data) + 1, np.int64)
+    offsets[0] = count = 0
+    at, end = address_of(data), address_of(data) + len(data)
+    feed = carriage = 0  # the address of the next of each
+    while at < end:
+        feed = feed if feed >= at else _next(_LF, at, end)
+        carriage = carriage if carriage >= at else _next(_CR, at, end)
+        at = min((carriage if carriage + 1 < feed or feed == end else feed) + 1, end)
+        count += 1
+        offsets[count] = at - address_of(data)
+    return offsets[: count + 1].copy()

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from ..failures import FatalError
 
-CHUNK_BYTES = 2**19  # a chunk and its decoded objects stay in the processor's cache
+CHUNK_BYTES = 2**20  # a chunk and its decoded objects stay in the processor's cache
 _MAGIC_BYTES = 10
 _COMPRESSIONS = {
     "gzip": rb"\x1f\x8b",

@@ -1,5 +1,6 @@
 """`topstream top`."""
 
+import gc
 import os
 import sys
 import time as clock
@@ -62,21 +63,30 @@ def top(
       topstream top export.json --records data.posts --item 'tags[]' --where '{lang: [de, fr]}'
       zcat *.gz | topstream top - --item tenant -k 100 --json
     """
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's threads would spin, and nothing here uses them
-    with exit_statuses():
+    with _quick_start():
+        from ...agents.files.job import FileJob
         from .top_settings import job_settings
 
-        settings = job_settings(context.params)
-
-        from ...agents.files.job import FileJob
-
-        job = FileJob(*settings)
+    with exit_statuses():
+        job = FileJob(*job_settings(context.params))
         _read(job, files)
         is_complete = _print(job.snapshots(clock.time_ns() // 10**6), as_json)
     if is_complete or job.tally.rejected:
         _report([*job.notes, job.tally.summary()])
     if job.tally.rejected == job.tally.read > 0:
         raise typer.Exit(1)
+
+
+@contextmanager
+def _quick_start() -> Iterator[None]:
+    """What imports build is never garbage, so looking through it, then and on exit, is time lost."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's threads would spin, and nothing here uses them
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _read(job: "FileJob", names: list[str]) -> None:

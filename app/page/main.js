@@ -103,7 +103,8 @@ class Page {
     const passing = error.status === 0 || error.status >= 500;
     if (!passing || this.#shown?.question !== question()) this.#shown = null;
     const kept = this.#shown ? ` Below is the answer of ${timeText(this.#shown.answer.published_at)}.` : "";
-    setText(byId("problem"), printable(error.message) + (passing ? `. Trying again.${kept}` : ""));
+    const cause = printable(error.message).replace(/^./, (letter) => letter.toUpperCase());
+    setText(byId("problem"), passing ? `${cause}. Trying again.${kept}` : cause);
     byId("problem").hidden = false;
     Object.assign(byId("results"), { hidden: !this.#shown, ariaBusy: false, className: "old" });
     showState({ 0: "No connection", 503: "Waiting" }[error.status] ?? "Failed", "bad");

@@ -6,6 +6,7 @@ the one that Kafka 2.1 brought and Kafka 4 still speaks.
 
 import asyncio
 import logging
+import re
 import ssl
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
@@ -176,7 +177,7 @@ async def connect(address: Address, options: ConnectionOptions) -> AsyncIterator
     except (OSError, errors.KafkaError) as error:
         cause = error.__cause__ or error
         if isinstance(error, _LOGIN_ERRORS) or (
-            isinstance(cause, ssl.SSLError) and "certificate" in str(cause).lower()
+            isinstance(cause, ssl.SSLError) and re.search("CERTIFICATE|UNKNOWN_CA", cause.reason or "")
         ):
             raise read_failures.login_failed(cause) from None
         raise UnavailableError(f"{address.host}:{address.port}: {cause!r}") from None

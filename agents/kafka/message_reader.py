@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import Any
@@ -21,6 +22,9 @@ _BLOCK_RECORDS = 20_000
 _BLOCK_BYTES = 4 << 20
 _POLL_S = 0.2  # statistics don't end a poll
 _UNREADABLE = (KafkaError._BAD_MSG, KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED, KafkaError.INVALID_MSG)
+_REFUSED_TOKEN = r"invalid_(client|grant|request|scope)|unauthorized_client"  # OAuth's error codes
+_REFUSED_CERTIFICATE = r"certificate verify failed|alert.*(certificate|unknown ca)"
+_BROKEN_LOGIN = r"Local: |Disconnected"
 
 
 @dataclass(slots=True)
@@ -147,6 +151,17 @@ class MessageReader:
             is_fetched = state and state["fetch_state"] == "active" and state["broker"] in answering
             if is_fetched and 0 <= state["ls_offset"] <= cursor.offset:
                 yield self._block(partition, [], cursor.offset)
+        if answering:
+            self._check_access(report["topics"])
+
+    def _check_access(self, topics: dict[str, Any]) -> None:
+        """A topic that we may not even describe looks to librdkafka like one that has yet to be created."""
+        for topic, state in topics.items():
+            if any(partition["unknown"] for partition in state["partitions"].values()):
+                with suppress(KafkaException):
+                    error = self._consumer.list_topics(topic, timeout=1).topics[topic].error
+                    if error is not None and error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+                        raise read_failures.not_authorized(topic)
 
     def _block(self, partition: Partition, records: list[Any], next_offset: int) -> Block:
         cursor = self._cursors[partition]
@@ -154,7 +169,7 @@ class MessageReader:
         # After a failed fetch there is no watermark, and "at the end" must not be claimed on a guess.
         cursor.end_offset = high if high >= 0 else max(cursor.end_offset, next_offset + 1)
         missed, cursor.missed, cursor.offset = cursor.missed, 0, next_offset
-        headers = [dict(record.headers() or ()) for record in records] if self._headers else []
+        headers = list(map(_headers_of, records)) if self._headers else []
         return Block(
             partition,
             values=_nullable([record.value() for record in records]),
@@ -172,13 +187,23 @@ def _nullable(rows: list[bytes | None]) -> NullableColumn:
     return NullableColumn(Column.of([row or b"" for row in rows]), np.array([row is None for row in rows], np.bool_))
 
 
+def _headers_of(record: Any) -> dict[str, bytes | None]:
+    try:
+        return dict(record.headers() or ())
+    except UnicodeDecodeError:  # confluent-kafka gives all of a record's headers or none
+        return {}
+
+
 def _raise_if_fatal(error: KafkaError) -> None:
-    """librdkafka retries everything, and files a connection that broke during the login under the same codes."""
+    """librdkafka retries everything, and only its text tells a refusal from an outage."""
     text = error.str()
-    refused_login = error.code() == KafkaError._AUTHENTICATION and not re.search("Local: |Disconnected", text)
-    refused_certificate = error.code() == KafkaError._SSL and re.search("verify failed|alert.*certificate", text)
-    if refused_login or refused_certificate:
+    if "Failed to acquire" in text and not re.search(_REFUSED_TOKEN, text):
+        read_failures.logger.warning("%s; trying again", text)
+    elif re.search(_REFUSED_CERTIFICATE, text) or (
+        error.code() == KafkaError._AUTHENTICATION and not re.search(_BROKEN_LOGIN, text)
+    ):
         raise read_failures.login_failed(text)
-    if error.fatal():
+    elif error.fatal():
         raise FatalError(f"The Kafka client has failed: {text}")
-    read_failures.logger.debug("%s", error)
+    else:
+        read_failures.logger.debug("%s", error)

@@ -143,12 +143,12 @@ def test_run_counts_the_example_and_ends_on_sigterm(installed, broker, tmp_path)
     worker = Worker(config, tmp_path / "log", command=installed.command, env=env)
 
     def leader():
-        items = json.loads(worker.get("/api/v1/rankings/top-urls/top?from=now-1h&group.country=de")[1]).get("items")
-        return items and items[0]["item"]
+        status, body = worker.get("/api/v1/rankings/top-urls/top?from=now-1h&group.country=de&k=1")
+        return status == 200 and [entry["item"] for entry in json.loads(body)["items"]]
 
     try:
         worker.wait_until_ready()
-        wait_until(lambda: leader() == "/")
+        wait_until(lambda: leader() == ["/"])
         assert page_and_its_files(worker.url)
         assert json.loads(worker.get("/api/v1/openapi.json")[1])["openapi"]
         worker.stop()

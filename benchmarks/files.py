@@ -142,7 +142,7 @@ def _top(case: Case, folder: Path) -> Usage:
     usage, output = _timed([*_TOP, str(folder / case.file), *case.options, "--json"])
     exact: dict[Any, Counter[Any]] = defaultdict(Counter)
     rows = case.rows(f"'{folder}/events.parquet'")
-    for cell, item, count in duckdb.sql(f"SELECT cell, item, sum(n) FROM ({rows}) GROUP BY ALL").fetchall():
+    for cell, item, count in duckdb.execute(f"SELECT cell, item, sum(n) FROM ({rows}) GROUP BY ALL").fetchall():
         exact[cell][tuple(item) if isinstance(item, list) else item] = count
     for snapshot in map(json.loads, output.splitlines()):
         start = snapshot["start"]

@@ -41,7 +41,8 @@ class Numerals:
         mark = self._mark or "."
         plain = pc.replace_substring_regex(cells, f"[{_OTHER_MARK[mark]}{_SPACERS}]", "")
         # With decimal commas 1.5 is no number, though it looks like one from here on.
-        return pc.if_else(fits[mark], pc.replace_substring(plain, ",", "."), pc.replace_substring(cells, ".", ","))
+        others = pc.if_else(fits["."], pc.replace_substring(cells, ".", ","), cells)
+        return pc.if_else(fits[mark], pc.replace_substring(plain, ",", "."), others)
 
     def _settle(self, cells: Any, lines: Ints, fits: dict[str, Any]) -> None:
         def first(mask: Any) -> int:

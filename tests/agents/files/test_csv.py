@@ -165,6 +165,7 @@ def test_conditions_and_derivations_see_what_was_written():
     assert counts(content, item="status", where={"size": {"gt": 1000}}) == {200: 1, 404: 1}
     assert counts(content, item="status", where={"status": {"prefix": "1."}}) == {"1.5": 1}
     assert counts(content, item={"field": "status", "extract": "^."}) == {"2": 2, "4": 1, "1": 1}
+    assert counts("version,b\n1.5,x\n1.2.3,x\n", item="version", where={"version": {"not": 1.5}}) == {"1.2.3": 1}
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Questions to the cluster as a whole. Any thread may ask."""
 
 import logging
+from collections import deque
 from collections.abc import Collection, Mapping
 from concurrent.futures import Future
 from typing import Any
@@ -10,32 +11,29 @@ from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from ...config.loading import SettingsError
 from ..blocks import Partition, Reader
-from ..failures import FatalError, UnavailableError
+from ..failures import UnavailableError
 from ..records import Names
 from .errors import asking
 from .message_reader import MessageReader
 from .properties import admin_properties
+from .read_failures import raise_if_fatal
 
 logger = logging.getLogger(__name__)
 
 TIMEOUT_S = 4
-_REFUSALS = ("Authentication failed", "Invalid username or password", "certificate verify failed", "not enabled")
 
 
 class KafkaCluster:
     def __init__(self, kafka: Mapping[str, str], names: Names) -> None:
         self._kafka, self._names = kafka, names
         self._counts: dict[str, int] = {}
-        self._connection_error: str | None = None
-        try:
-            self.admin = AdminClient(admin_properties(kafka) | {"error_cb": self._note_error})
-        except KafkaException as refusal:
-            raise SettingsError([f"kafka: {refusal.args[0].str()}"]) from None
+        self._errors: deque[KafkaError] = deque(maxlen=16)
+        self.admin = self._new_admin()
 
     def describe(self, topics: Collection[str]) -> dict[str, Any]:
         """The description of each topic that exists. Also brings `partition_counts` up to date."""
         found = {}
-        self._connection_error = None
+        self._errors.clear()
         for topic, future in self.admin.describe_topics(
             TopicCollection(list(topics)), request_timeout=TIMEOUT_S
         ).items():
@@ -54,8 +52,10 @@ class KafkaCluster:
         return {topic: self._counts.get(topic, 0) for topic in topics}
 
     def log_ranges(self, partitions: Collection[Partition], *, stable: bool = False) -> dict[Partition, range]:
-        starts = self._offsets(partitions, OffsetSpec.earliest(), stable)
-        stops = self._offsets(partitions, OffsetSpec.latest(), stable)
+        # A client of its own: one that has seen a broker restart goes on asking with the old leader epoch for good.
+        admin = self._new_admin()
+        starts = _offsets(admin, partitions, OffsetSpec.earliest(), stable)
+        stops = _offsets(admin, partitions, OffsetSpec.latest(), stable)
         return {partition: range(starts[partition], stops[partition]) for partition in partitions}
 
     def trim(self, offsets: Mapping[Partition, int]) -> None:
@@ -70,26 +70,31 @@ class KafkaCluster:
     def reader(self) -> Reader:
         return MessageReader(self._kafka, group_id=self._names.reader_group, keys=True)
 
-    def _offsets(self, partitions: Collection[Partition], which: Any, stable: bool) -> dict[Partition, int]:
-        if not partitions:
-            return {}
-        futures = self.admin.list_offsets(
-            {TopicPartition(*partition): which for partition in partitions},
-            isolation_level=IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED,
-            request_timeout=TIMEOUT_S,
-        )
-        with asking(f"list the offsets of {next(iter(partitions)).topic}"):
-            return {
-                Partition(asked.topic, asked.partition): future.result().offset for asked, future in futures.items()
-            }
+    def _new_admin(self) -> AdminClient:
+        try:
+            return AdminClient(admin_properties(self._kafka) | {"error_cb": self._errors.append})
+        except KafkaException as refusal:
+            raise SettingsError([f"kafka: {refusal.args[0].str()}"]) from None
 
-    def _note_error(self, error: KafkaError) -> None:
-        if error.code() != KafkaError._ALL_BROKERS_DOWN:
-            self._connection_error = error.str()
-
-    def _unreachable(self) -> Exception:
+    def _unreachable(self) -> UnavailableError:
         """A broker that turns us away is no outage: waiting would only hide it."""
-        cause = self._connection_error or "no answer"
-        if any(refusal in cause for refusal in _REFUSALS):
-            return FatalError(f"can't connect to Kafka: {cause}")
+        errors = [error for error in list(self._errors) if error.code() != KafkaError._ALL_BROKERS_DOWN]
+        for error in errors:
+            raise_if_fatal(error)
+        cause = errors[-1].str() if errors else "no answer"
         return UnavailableError(f"Kafka at {self._kafka.get('bootstrap.servers')} can't be reached ({cause})")
+
+
+def _offsets(admin: AdminClient, partitions: Collection[Partition], which: Any, stable: bool) -> dict[Partition, int]:
+    if not partitions:
+        return {}
+    futures = admin.list_offsets(
+        {TopicPartition(*partition): which for partition in partitions},
+        isolation_level=IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED,
+        request_timeout=TIMEOUT_S,
+    )
+    with asking(f"list the offsets of {next(iter(partitions)).topic}"):
+        return {
+            Partition(asked.topic, asked.partition): future.result().offset for asked, future in futures.items()
+        }
+

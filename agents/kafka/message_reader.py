@@ -75,7 +75,7 @@ class MessageReader:
             first = self._consumer.poll(min(_POLL_S, max(0, deadline - time.monotonic())))
             messages = [] if first is None else [first, *self._consumer.consume(_BLOCK_RECORDS - 1, 0)]
             while self._errors:
-                _raise_if_fatal(self._errors.pop())
+                read_failures.raise_if_fatal(self._errors.pop())
             blocks = [*self._blocks_of(messages), *self._blocks_of_resting_partitions()]
             if blocks or time.monotonic() >= deadline:
                 return blocks
@@ -122,7 +122,7 @@ class MessageReader:
         elif error.code() in _UNREADABLE and partition in self._cursors:
             raise read_failures.unreadable(partition, self._cursors[partition].offset, error.str())
         else:
-            _raise_if_fatal(error)
+            read_failures.raise_if_fatal(error)
 
     def _skip_deleted_records(self) -> None:
         for partition, cursor in self._cursors.items():
@@ -192,18 +192,3 @@ def _headers_of(record: Any) -> dict[str, bytes | None]:
         return dict(record.headers() or ())
     except UnicodeDecodeError:  # confluent-kafka gives all of a record's headers or none
         return {}
-
-
-def _raise_if_fatal(error: KafkaError) -> None:
-    """librdkafka retries everything, and only its text tells a refusal from an outage."""
-    text = error.str()
-    if "Failed to acquire" in text and not re.search(_REFUSED_TOKEN, text):
-        read_failures.logger.warning("%s; trying again", text)
-    elif re.search(_REFUSED_CERTIFICATE, text) or (
-        error.code() == KafkaError._AUTHENTICATION and not re.search(_BROKEN_LOGIN, text)
-    ):
-        raise read_failures.login_failed(text)
-    elif error.fatal():
-        raise FatalError(f"The Kafka client has failed: {text}")
-    else:
-        read_failures.logger.debug("%s", error)

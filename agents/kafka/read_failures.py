@@ -1,6 +1,9 @@
 """What both readers say when a partition can't be read as asked."""
 
 import logging
+import re
+
+from confluent_kafka import KafkaError
 
 from ..blocks import Partition
 from ..failures import FatalError
@@ -39,3 +42,18 @@ def log_truncation(partition: Partition, offset: int, diverges_at: int) -> None:
         "Kafka truncated %s: offsets %d to %d, which were already read, are gone. Reading goes on from offset %d",
         *(_name(partition), diverges_at, offset - 1, diverges_at),
     )
+
+
+def raise_if_fatal(error: KafkaError) -> None:
+    """librdkafka retries everything, and only its text tells a refusal from an outage."""
+    text = error.str()
+    if "Failed to acquire" in text and not re.search(_REFUSED_TOKEN, text):
+        logger.warning("%s; trying again", text)
+    elif re.search(_REFUSED_CERTIFICATE, text) or (
+        error.code() == KafkaError._AUTHENTICATION and not re.search(_BROKEN_LOGIN, text)
+    ):
+        raise login_failed(text)
+    elif error.fatal():
+        raise FatalError(f"The Kafka client has failed: {text}")
+    else:
+        logger.debug("%s", error)

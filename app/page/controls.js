@@ -1,7 +1,7 @@
 // The controls show the address and change it. They hold no state of their own.
 
 import { current, go, groupOf, link } from "./address.js";
-import { byId } from "./dom.js";
+import { byId, setText } from "./dom.js";
 import { parseTyped } from "./json.js";
 import { itemText } from "./text.js";
 
@@ -35,6 +35,7 @@ export function showControls(asked, rankings, ranking, view) {
   setOptions("baseline", BASELINES, asked.get("baseline") ?? "");
   const rows = ROWS.filter((k) => k !== String(ranking?.k)).map((k) => [k, k]);
   setOptions("k", [["", String(ranking?.k ?? "")], ...rows].sort((a, b) => a[1] - b[1]), asked.get("k") ?? "");
+  setText(byId("range").options[0], view === "movers" ? "Newest full window" : "Newest window");
   setValue("range", preset ? from : "custom");
   for (const each of ["top", "movers"]) {
     byId(`view-${each}`).href = link({ view: each === "top" ? "" : each });

@@ -59,6 +59,8 @@ export function showHistory(history, answer) {
   setItem(byId("chosen"), item);
   setTexts(document, {
     "#history-note": periodText(history),
+    // It is asked after the list, so it may have counted more.
+    "#history-as-of": history.status === "open" && history.as_of ? `Count at ${timeText(history.as_of)}` : "Count",
     "#history-count": boundsText(lower, upper),
     "#history-share": intervalText(shareText(lower, total), shareText(upper, total)),
     "#peak": numberText(peak),

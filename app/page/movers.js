@@ -1,7 +1,16 @@
 // The items that rose and fell most, each with the interval that its change lies in.
 
+import { ask } from "./api.js";
 import { byId, setBar, setItemRows, setText, setTexts } from "./dom.js";
 import { boundsText, changeText, numberText, periodText } from "./text.js";
+
+/** Against a full window, one that has just begun would show every item as falling, even one that floods. */
+export async function newestFullWindow(ranking, signal) {
+  const watermarkMs = Date.parse(ranking?.watermark);
+  if (!(watermarkMs < Date.parse(ranking?.end))) return [];
+  const pane = await ask(ranking, "top", { from: watermarkMs, to: watermarkMs + 1, k: 1 }, signal);
+  return [["to", pane.start]];
+}
 
 export function showMovers(answer) {
   const { baseline, rising, falling } = answer;
@@ -19,13 +28,15 @@ const isWhole = (range) => range.status === "closed" && !range.incomplete;
 function showSide(id, movers, sign, most, settled) {
   setItemRows(byId(id), "mover-row", movers, (row, mover) => {
     const [least, furthest] = sign > 0 ? [mover.change_lower, mover.change_upper] : [mover.change_upper, mover.change_lower];
+    const [first, second] = mover.certain ? [least, furthest] : [mover.change_lower, mover.change_upper];
     setTexts(row, {
       ".counts": `${boundsText(mover.baseline_lower, mover.baseline_upper)} → ${boundsText(mover.lower, mover.upper)}`,
-      ".least": changeText(least),
-      ".most": furthest - least ? `to ${changeText(furthest)}` : "exact",
+      ".least": changeText(first),
+      ".most": second - first ? `to ${changeText(second)}` : "exact",
       ".verdict": !mover.certain ? "uncertain" : settled ? "✓ certain" : "as counted",
     });
     row.querySelector(".verdict").classList.toggle("sure", mover.certain && settled);
+    row.classList.toggle("uncertain", !mover.certain);
     setBar(row, sign * least, sign * furthest, most);
   });
   byId(`no-${id}`).hidden = movers.length > 0;

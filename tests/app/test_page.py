@@ -103,7 +103,7 @@ def rewrite(page, question, change):
         body = route.fetch().json()
         route.fulfill(json=body | change(body))
 
-    page.route(re.compile(rf"/{question}\?"), answer)
+    page.route(re.compile(rf"/{question}(\?|$)"), answer)
 
 
 def test_it_asks_for_the_token_and_keeps_it_for_the_tab_alone(page, deployment):
@@ -180,6 +180,14 @@ def test_movers_against_the_range_before_and_against_a_baseline(page, visit):
 
     visit("ranking=rough&view=movers&from=2024-03-01T10:01:00Z&to=2024-03-01T10:02:00Z")
     expect(page.locator("#rising .most").first).to_have_text("to +50")
+
+
+def test_movers_leave_out_a_window_that_has_just_begun(page, visit):
+    midway = {"watermark": "2024-03-01T10:02:10Z"}
+    rewrite(page, "rankings", lambda body: {"rankings": [each | midway for each in body["rankings"]]})
+    visit("ranking=urls&view=movers")
+    items(page, "rising").to_have_text(["/cart", "/home", "/old"])
+    expect(page.locator("#period")).to_contain_text(re.compile("15:31:00.*15:32:00"))
 
 
 def test_no_direction_is_called_certain_where_events_may_be_missing(page, visit):

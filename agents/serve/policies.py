@@ -44,16 +44,16 @@ class Policy(ABC):
     def put(self, key: Hashable, value: Any, weight: int) -> None:
         """A value that outweighs the whole cache leaves at once, and alone."""
         old = self._entries.get(key)
+        if weight > self._max_bytes:
+            (self.remove if old else self._on_removal)(key, "too_large")
+            return
         self._entries[key] = _Entry(value, weight)
         self.size_bytes += weight - (old.weight if old else 0)
-        if not old:
-            self._link(key)
-        if weight > self._max_bytes:
-            self.remove(key, "too_large")
-        elif old:
+        if old:
             self._hit(key)
-        while self.size_bytes > self._max_bytes or len(self) > self._max_entries:
-            self.remove(self._victim(newcomer=None if old else key), "full")
+        else:
+            self._admit(key)
+        self._make_room()
 
     def remove(self, key: Hashable, cause: str) -> None:
         if entry := self._entries.pop(key, None):
@@ -61,8 +61,12 @@ class Policy(ABC):
             self._unlink(key)
             self._on_removal(key, cause)
 
+    def _make_room(self) -> None:
+        while self.size_bytes > self._max_bytes or len(self) > self._max_entries:
+            self.remove(self._victim(), "full")
+
     @abstractmethod
-    def _link(self, key: Hashable) -> None: ...
+    def _admit(self, key: Hashable) -> None: ...
 
     @abstractmethod
     def _unlink(self, key: Hashable) -> None: ...
@@ -71,7 +75,7 @@ class Policy(ABC):
     def _hit(self, key: Hashable) -> None: ...
 
     @abstractmethod
-    def _victim(self, newcomer: Hashable) -> Hashable: ...
+    def _victim(self) -> Hashable: ...
 
 
 class Slru(Policy):
@@ -85,7 +89,7 @@ class Slru(Policy):
         self._protected: OrderedDict[Hashable, int] = OrderedDict()  # weights
         self._protected_bytes = 0
 
-    def _link(self, key: Hashable) -> None:
+    def _admit(self, key: Hashable) -> None:
         self._probation[key] = None
 
     def _unlink(self, key: Hashable) -> None:
@@ -99,9 +103,9 @@ class Slru(Policy):
         while self._protected_bytes > self._most_bytes or len(self._protected) > self._most_entries:
             oldest = next(iter(self._protected))
             self._unlink(oldest)
-            self._link(oldest)
+            self._admit(oldest)
 
-    def _victim(self, newcomer: Hashable) -> Hashable:
+    def _victim(self) -> Hashable:
         return next(iter(self._probation))
 
 
@@ -113,7 +117,8 @@ class Sieve(Policy):
         self._behind: OrderedDict[Hashable, None] = OrderedDict()
         self._ahead: OrderedDict[Hashable, None] = OrderedDict()  # its first is under the hand
 
-    def _link(self, key: Hashable) -> None:
+    def _admit(self, key: Hashable) -> None:
+        self._make_room()  # first: a hand that moved on to the newcomer would stay at the tail, and evict each one
         self._ahead[key] = None
 
     def _unlink(self, key: Hashable) -> None:
@@ -123,10 +128,10 @@ class Sieve(Policy):
     def _hit(self, key: Hashable) -> None:
         self._entries[key].visited = True
 
-    def _victim(self, newcomer: Hashable) -> Hashable:
+    def _victim(self) -> Hashable:
         while True:
             key = next(iter(self._ahead))
-            if not self._entries[key].visited and key != newcomer:
+            if not self._entries[key].visited:
                 return key
             self._entries[key].visited = False
             self._behind[key] = self._ahead.pop(key)

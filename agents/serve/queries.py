@@ -54,11 +54,9 @@ class Queries:
         if found.claimed and not self._room.acquire(blocking=False):
             cache.fail(found, UnavailableError(f"{MAX_PENDING} queries are being computed already"))
         elif found.claimed:
-            # A range that reaches the newest pane is a dashboard's: each flush drops its answer, so its spans are
-            # what it lives on. Any other may be a scan's, and must not make them look popular.
-            promote = standing.history.stop - 1 <= query.ranges[0].stop
+            live = standing.history.stop - 1 <= query.ranges[0].stop
             stint = Stint(self._replica, self._gate)
-            self._threads.submit(cache.settle, found, lambda: self._compute(definition, query, stint, promote))
+            self._threads.submit(cache.settle, found, lambda: self._compute(definition, query, stint, live))
         return found
 
     def _scopes(self, standing: Standing, query: Query) -> set[Scope]:
@@ -66,10 +64,10 @@ class Queries:
         groups = [group for group in query.groups if group]
         return {*query.groups, *(partition_of(definition.name, group, standing.partitions) for group in groups)}
 
-    def _compute(self, definition: Definition, query: Query, stint: Stint, promote: bool) -> tuple[Answer, int]:
+    def _compute(self, definition: Definition, query: Query, stint: Stint, live: bool) -> tuple[Answer, int]:
         try:
             with stint:
-                answer = self._answer(definition, query, stint, promote)
+                answer = self._answer(definition, query, stint, live)
         except DAMAGE as damage:
             logger.error("A query of %s met a damaged pane: %s", definition.name, damage)
             if stint.stores is self._replica.stores:
@@ -80,11 +78,11 @@ class Queries:
         readings = query.question.readings if isinstance(query.question, Bounds) else ()
         return answer, sum(len(part or b"") for part in (answer.json, *query.groups, *readings))
 
-    def _answer(self, definition: Definition, query: Query, stint: Stint, promote: bool) -> Answer:
+    def _answer(self, definition: Definition, query: Query, stint: Stint, live: bool) -> Answer:
         question: Any = query.question
         empty = []
         for group in query.groups:
-            spans = Spans(definition, group, stint, self._replica.cache, promote, isinstance(question, Groups))
+            spans = Spans(definition, group, stint, self._replica.cache, live, isinstance(question, Groups))
             fields, totals, has_panes = question.answer(spans, *query.ranges)
             answer = Answer(group, totals, list(map(spans.turned_away, query.ranges)), msgspec.json.encode(fields))
             if has_panes:

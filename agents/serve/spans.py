@@ -18,7 +18,7 @@ from .stint import Stint
 OVERFLOW_ITEM = "$overflow"  # in a sketch of groups, where all other items are lists
 
 _GROUP_CAPACITY = 10_000
-_SPANS_MS = (60_000, HOUR_MS, DAY_MS, 32 * DAY_MS)
+_SPANS_MS = (60_000, 600_000, HOUR_MS, DAY_MS, 32 * DAY_MS)
 _FEW = 8  # sketches that are merged sooner than a span pays
 _BATCH_BYTES = 2**20  # for one kernel call, which nothing can interrupt
 _ROW_BYTES = 2000  # what handling a sketch at all costs, in bytes merged
@@ -28,20 +28,25 @@ def span_sizes(windows: Windows) -> list[int]:
     """In panes, descending to 1. Each is a multiple of the next."""
     sizes = [1]
     for span_ms in () if windows.endless else _SPANS_MS:
-        if (factor := span_ms // (sizes[0] * windows.pane_ms)) > 1:
+        factor, rest_ms = divmod(span_ms, sizes[0] * windows.pane_ms)
+        if factor > 1 and (span_ms >= HOUR_MS or not rest_ms):
             sizes.insert(0, sizes[0] * factor)
     return sizes
 
 
 @dataclass(frozen=True)
 class Spans:
-    """One query's view of one group, or with None of all. `by_group` gives sketches of groups in place of items."""
+    """One query's view of one group, or with None of all. `by_group` gives sketches of groups in place of items.
+
+    A `live` range reaches the newest pane, as a dashboard's does. Each flush drops its answer, so it lives on its
+    spans: it protects them, and has short ones too. Any other may be part of a scan, whose spans must not look popular.
+    """
 
     definition: Definition
     group: bytes | None
     stint: Stint
     cache: ResultCache
-    promote: bool
+    live: bool
     by_group: bool = False
 
     @property
@@ -51,7 +56,7 @@ class Spans:
     def sketches(self, panes: range) -> list[bytes]:
         """A short list whose merge is the range. It is empty if the range is."""
         sizes = span_sizes(self.definition.windows)
-        return self._condensed(self._pieces(panes, sizes if self.group is None else sizes[:-1], nested=False))
+        return self._condensed(self._pieces(panes, sizes if self.live else self._long(sizes), nested=False))
 
     def turned_away(self, panes: range) -> bool:
         """Whether a pane sent events to the overflow group that would otherwise be in the answer."""
@@ -91,23 +96,25 @@ class Spans:
             panes = range(span.stop, panes.stop)
 
     def _span(self, span: range, smaller: Sequence[int]) -> bytes:
-        """Made of spans one size down, if they are long: smaller ones would crowd the useful ones out of the cache."""
+        """Made of spans one size down at most: a year's hours would crowd its days out of the cache."""
         definition = self.definition
 
         def compute() -> tuple[bytes, int]:
-            sizes = [size for size in smaller if size > 1 and size * definition.windows.pane_ms > HOUR_MS // 2]
-            sketches = self._condensed(self._pieces(span, sizes, nested=True))
+            sketches = self._condensed(self._pieces(span, self._long(smaller), nested=True))
             sketch = merge_runs([sketches], self.capacity)[0] if sketches else b""
             return sketch, len(sketch) + len(self.group or b"")
 
         key = (definition.name, definition.fingerprint, self.capacity, self.group, self.by_group, span)
-        found = self.cache.find("span", key, definition.name, [Cover(self.group, span)], promote=self.promote)
+        found = self.cache.find("span", key, definition.name, [Cover(self.group, span)], promote=self.live)
         if found.claimed:
             self.cache.settle(found, compute)
         elif not found.hit:
             with self.stint.aside():
                 found.result.exception()
         return found.result.result()
+
+    def _long(self, sizes: Sequence[int]) -> list[int]:
+        return [size for size in sizes if size * self.definition.windows.pane_ms > HOUR_MS // 2]
 
     def _holds_few(self, panes: range) -> bool:
         name, stores = self.definition.name, self._stores()

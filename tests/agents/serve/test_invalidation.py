@@ -124,6 +124,17 @@ def test_a_dashboard_outlasts_a_scan_of_a_year_under_slru_only(tmp_path, policy,
         assert rig.metric("cache_hits_total", kind="span") > 100
 
 
+def test_the_spans_of_a_live_range_outlast_a_scan(tmp_path):
+    with Rig(tmp_path, cache={"max_entries": 30}) as rig:
+        rig.add([(T0 + n * MINUTE, n % 9) for n in range(155)])
+        for scanned in (0, 0, 100):
+            for k in range(1, scanned):
+                rig.ask("top", T0, T0 + MINUTE, k=k)
+            rig.add([(T0 + 154 * MINUTE, "new")])
+            assert rig.ask("top", T0, T0 + DAY)["total"] == len(rig.events)
+            assert rig.metric("cache_misses_total", kind="span") == 2 + 3  # hours, and tens of minutes
+
+
 def test_concurrent_misses_compute_once_and_a_full_queue_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(queries, "MAX_PENDING", 3)
     with Rig(tmp_path) as rig, ThreadPoolExecutor(8) as clients:

@@ -79,6 +79,12 @@ class SieveModel(Model):
         super().__init__(settings)
         self.queue, self.visited, self.hand = [], set(), 0
 
+    def put(self, key, value, weight):
+        new = key not in self.values
+        super().put(key, value, weight)
+        if new and self.queue[self.hand :] == [key]:
+            self.hand = 0
+
     def hit(self, key):
         self.visited.add(key)
 
@@ -128,7 +134,8 @@ def test_a_policy_does_what_its_model_does(policy, kind, max_size, max_entries, 
         ("slru", "aabbcde", "ac"),  # b takes a's place, the only one
         ("sieve", "aabcde", "bc"),
         ("sieve", "abcabcd", "a"),  # all are visited, and the hand passes d
-        ("sieve", "abcacdef", "bde"),  # the hand stays ahead of a and c
+        ("sieve", "abcadef", "bcd"),  # the hand stays ahead of a
+        ("sieve", "abcabde", "ca"),  # after the newest entry it wraps, and does not rest on the newcomer d
     ],
 )
 def test_worked_by_hand(policy, requests, evicted):

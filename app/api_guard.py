@@ -1,9 +1,11 @@
 """Who may ask a worker over HTTP, and the refusals."""
 
 import hmac
+import logging
 import re
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from ..config.settings import Http, _is_loopback
@@ -40,6 +42,12 @@ def add_guard(application: web.Application, http: Http) -> None:
 
     application.middlewares.append(guard)
     application.on_response_prepare.append(add_headers)
+    logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """aiohttp logs a malformed request with a traceback and the offending line, which may hold the token."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 
 def _names_loopback(host: str) -> bool:

@@ -7,9 +7,11 @@ import typer
 
 from .commands.check import check
 from .commands.demo import demo, traffic
+from .commands.query import query
 from .commands.reset import reset
 from .commands.run import run
 from .commands.tail import tail
+from .commands.top import top
 
 cli = typer.Typer(
     no_args_is_help=True,
@@ -18,9 +20,11 @@ cli = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 cli.command()(demo)
+cli.command()(top)
 cli.command()(check)
 cli.command()(run)
 cli.command()(tail)
+cli.command()(query)
 cli.command()(reset)
 cli.command()(traffic)
 

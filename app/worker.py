@@ -19,10 +19,15 @@ from ..agents.panes.folder import StoreFolder
 from ..agents.panes.lookup import look_up_ledger
 from ..agents.records import Names
 from ..agents.runner import Runner, now_ms
+from ..agents.serve.agent import ServeAgent
+from ..agents.serve.replica import Replica
 from ..config.settings import Settings
 from . import runtime
+from .api import add_api
+from .api_guard import add_guard
 from .drive import Drive, Reading
 from .health import Health
+from .pages import add_page
 from .web import add_operations
 
 logger = logging.getLogger(__name__)
@@ -50,7 +55,15 @@ class Worker(mode.Service):
         if "merge" in roles:
             self._drives.append(self._drive("merge", self._open_merge))
         self._health.wait_for("our topics", lambda: self._panes is not None)
-        add_operations(self._app.web.web_app, self._metrics, self._health)  # pyright: ignore[reportAttributeAccessIssue]
+        replica = Replica(settings, self._metrics, self._turn) if "serve" in roles else None
+        if replica:
+            self._drives.append(self._drive("serve", partial(self._open_serve, replica)))
+            self._health.wait_for("serve to catch up", lambda: replica.ready)
+        application = self._app.web.web_app  # pyright: ignore[reportAttributeAccessIssue]
+        add_guard(application, settings.http)
+        add_operations(application, self._metrics, self._health)
+        add_page(application)
+        add_api(application, replica, now_ms, self._metrics)
 
     async def run(self, on_listening: Callable[[str], None] = lambda _: None) -> None:
         """Raises what made an agent fail."""
@@ -111,6 +124,9 @@ class Worker(mode.Service):
         job = MergeJob(names, self._cluster, self._folder("merge"), self._metrics)
         session = KafkaSession(settings.kafka, names.merge_group, [names.partials], self._cluster.reader())
         return Runner(job, session, settings.flush_ms, now_ms, self._metrics, self._turn)
+
+    def _open_serve(self, replica: Replica) -> ServeAgent:
+        return ServeAgent(self._settings, self._cluster, self._folder("serve"), replica, now_ms, self._metrics)
 
     def _folder(self, role: str) -> StoreFolder:
         assert self._panes

@@ -27,6 +27,11 @@ def test_data_needs_the_token(guarded, path):
         assert guarded.request(path, {"Authorization": given, "Host": "topstream.example"}).status == 200
 
 
+def test_a_malformed_request_is_refused_and_not_logged(guarded, caplog):
+    assert guarded.request("/metrics", {"Authorization": "Bearer s3cret" + "x" * 9000}).status == 400
+    assert not caplog.records
+
+
 def test_probes_and_the_files_of_the_page_need_none(guarded):
     statuses = {path: guarded.request(path).status for path in ["/healthz", "/readyz", "/", "/page/x", "/pages"]}
     assert statuses == {"/healthz": 200, "/readyz": 200, "/": 404, "/page/x": 404, "/pages": 401}  # no page is added

@@ -38,7 +38,7 @@ class Health:
 
     def kafka_failed(self, cause: str) -> None:
         if not self._outage_logged and self._clock() - self._kafka_heard_ms > HICCUP_MS:
-            logger.warning("Waiting: %s", cause)
+            logger.warning("Waiting: %s", cause, extra={"once": True})
             self._outage_logged = True
         self._kafka_up = False
         self._metrics.kafka_up.set(0)

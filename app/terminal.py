@@ -69,7 +69,7 @@ class _Repeats(logging.Filter):
         self._last_s: dict[tuple[object, ...], float] = {}
 
     def filter(self, record: logging.LogRecord) -> bool:
-        if record.levelno < logging.WARNING or not record.name.startswith("topstream"):
+        if record.levelno < logging.WARNING or not record.name.startswith("topstream") or hasattr(record, "once"):
             return True
         line = (record.msg, *(str(value) for value in record.args or () if not isinstance(value, int | float)))
         if record.created < self._last_s.get(line, 0) + _REPEAT_AFTER_S:

@@ -114,9 +114,9 @@ class Subscriber:
         self._consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in range(partitions)])
         self.messages, self._at_end = [], {}
 
-    def poll(self):
+    def poll(self, timeout_s=0.05):
         new = []
-        for message in self._consumer.consume(10_000, 0.05):
+        for message in self._consumer.consume(10_000, timeout_s):
             if not message.error():
                 new.append(message)
             elif message.error().code() == KafkaError._PARTITION_EOF:
@@ -201,7 +201,10 @@ class Deployment:
             "sources": {"events": {"topics": [self.topic], "idle": "1s"} | (source or {})},
             "rankings": {name: {"source": "events", "grace": "200ms"} | each for name, each in rankings.items()},
         } | settings
-        self.producer = Producer(self.kafka | {"compression.type": "lz4", "enable.idempotence": True, "log_level": 0})
+        self.producer = Producer(
+            self.kafka
+            | {"compression.type": "lz4", "enable.idempotence": True, "queue.buffering.max.messages": 0, "log_level": 0}
+        )
         self.snapshots, self.workers, self._subscribers = Snapshots(), [], {}
 
     def __enter__(self):

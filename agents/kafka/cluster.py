@@ -94,7 +94,4 @@ def _offsets(admin: AdminClient, partitions: Collection[Partition], which: Any, 
         request_timeout=TIMEOUT_S,
     )
     with asking(f"list the offsets of {next(iter(partitions)).topic}"):
-        return {
-            Partition(asked.topic, asked.partition): future.result().offset for asked, future in futures.items()
-        }
-
+        return {Partition(asked.topic, asked.partition): future.result().offset for asked, future in futures.items()}

@@ -18,8 +18,12 @@ from topstream.agents.records import Record
 HOUR_MS = 3_600_000
 
 
-def sharing(workers, agent="count.events"):
-    wait_until(lambda: all(each.metric("topstream_owned_partitions", agent=agent) for each in workers), 90)
+def owned(worker):
+    return sum(worker.metric("topstream_owned_partitions", agent=agent) for agent in ("count.events", "merge"))
+
+
+def sharing(workers):
+    wait_until(lambda: all(owned(each) == 2 for each in workers), 90)
     return workers
 
 
@@ -40,10 +44,10 @@ def test_a_worker_that_wakes_after_its_session_has_ended_adds_nothing_twice(brok
             wait_until(lambda: sleeper.metric("topstream_events_total", outcome="counted"))
             time.sleep(1)  # it now holds events that it has not flushed
             sleeper.pause()
-            wait_until(lambda: other.metric("topstream_owned_partitions") == 4)
+            wait_until(lambda: owned(other) == 4)
             time.sleep(3)
             sleeper.resume()
-            wait_until(lambda: other.metric("topstream_owned_partitions") == 2)
+            wait_until(lambda: owned(other) == 2)
         run.settle(load.exact)
         assert sum(each.metric("topstream_events_total") for each in run.workers) == load.sent
         sleeper.wait_until_ready().stop()
@@ -76,7 +80,7 @@ def test_spare_workers_are_healthy_and_roles_can_be_split(broker, tmp_path):
             wait_until(lambda: all(each.samples("topstream_owned_partitions") for each in workers))
             time.sleep(3)
         run.settle(load.exact)
-        assert sum(each.metric("topstream_owned_partitions") for each in workers) == 2
+        assert sum(map(owned, workers)) == 2
         assert {each.get(probe) for each in workers for probe in ("/healthz", "/readyz")} == {(200, "ok\n")}
 
 

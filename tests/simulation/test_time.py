@@ -305,7 +305,7 @@ def test_merge_fails_clearly_when_its_input_has_expired():
     flow(world, 5)
     world.kafka.starts[Partition(NAMES.partials, 0)] = 3
     world.start("merge")
-    with pytest.raises(FatalError, match="3 offsets of sim.partials expired before they were merged"):
+    with pytest.raises(FatalError, match=r"3 offsets of sim\.partials expired before they were merged"):
         world.run(1)
 
 

@@ -1,10 +1,11 @@
-FROM python:3.13-slim AS build
+# The full image has a C compiler, which Faust needs on Arm.
+FROM python:3.13 AS build
 # Kernels for any CPU of the architecture. Numba loads them only under the same setting.
 ENV NUMBA_CPU_NAME=generic PIP_NO_CACHE_DIR=1
 WORKDIR /src
 COPY requirements.lock .
 RUN python -m venv --without-pip /opt/topstream \
-    && python -m pip --python /opt/topstream install --only-binary :all: --no-deps --requirement requirements.lock
+    && python -m pip --python /opt/topstream install --no-deps --requirement requirements.lock
 COPY . .
 RUN python -m pip wheel --no-deps --wheel-dir dist . \
     && python -m pip --python /opt/topstream install --no-deps dist/*.whl \

@@ -63,7 +63,7 @@ class Image:
         return self
 
     def _from(self, arguments):
-        assert re.match(r"python:[\d.]+-slim", arguments)
+        assert re.match(r"python:3", arguments)
         if self.root.exists():
             self.root.rename(self._folder / self._stage)
         self.root.mkdir()

@@ -2,7 +2,7 @@
 
 from html import escape
 
-_ROW, _LABELS, _BARS, _VALUES = 26, 215, 360, 85
+_ROW, _LABELS, _BARS, _VALUES = 26, 225, 360, 85
 _GREY, _BLUE = "#737d88", "#2f81f7"
 
 

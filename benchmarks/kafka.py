@@ -8,7 +8,7 @@ from typing import Any
 from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, TopicPartition
 from confluent_kafka.admin import OffsetSpec  # pyright: ignore[reportPrivateImportUsage]
 
-from tests.brokers import Broker, _Kafka
+from tests.brokers import Broker, _Kafka, wait_until
 
 KEEP_FOREVER = {"retention.ms": -1}  # the records carry old timestamps
 
@@ -29,8 +29,9 @@ class Kafka(_Kafka):
 
     def committed(self, group: str, partitions: list[TopicPartition]) -> int:
         request = ConsumerGroupTopicPartitions(group, partitions)
-        offsets = self._admin.list_consumer_group_offsets([request])[group].result().topic_partitions
-        return sum(max(0, partition.offset) for partition in offsets)
+        # A new broker refuses until it has loaded its groups.
+        answer = wait_until(lambda: self._admin.list_consumer_group_offsets([request])[group].result())
+        return sum(max(0, partition.offset) for partition in answer.topic_partitions)
 
     def reader(self) -> Consumer:
         """Reads what is committed, from the start, in no group."""

@@ -27,12 +27,15 @@ CONTESTANTS = {
     "topstream": Contestant("topstream", {}),
     "topstream-messages": Contestant("topstream, reader: messages", {"reader": "messages"}),
     "kafka-streams": Contestant(
-        "Kafka Streams + DataSketches", partial(java_peer, "kafka-streams", "-XX:+UseSerialGC -Xms192m -Xmx192m")
+        "Kafka Streams + DataSketches",
+        partial(java_peer, "kafka-streams", "-XX:+UseSerialGC -Xms192m -Xmx192m -Xmn112m"),
     ),
-    "clickhouse": Contestant("ClickHouse Kafka engine", partial(python_peer, "clickhouse")),
-    "flink": Contestant("Flink SQL", partial(java_peer, "flink", "-XX:+UseSerialGC -Xms512m -Xmx512m"), 5_000_000),
+    "clickhouse": Contestant("ClickHouse Kafka engine", partial(python_peer, "clickhouse"), 6_000_000),
+    "flink": Contestant(
+        "Flink SQL", partial(java_peer, "flink", "-XX:+UseSerialGC -Xms640m -Xmx640m -Xmn192m"), 6_000_000
+    ),
     "quix": Contestant("Quix Streams + DataSketches", partial(python_peer, "quix"), 1_000_000),
-    "faust": Contestant("Faust + DataSketches", partial(python_peer, "faust"), 200_000),
+    "faust": Contestant("Faust + DataSketches", partial(python_peer, "faust"), 150_000),
 }
 
 

@@ -1,23 +1,28 @@
 """ClickHouse's Kafka engine, in chDB: each block that it reads is stored as an `approx_top_kState` per minute.
 
-Outside a server the engine feeds no materialized view, so a loop runs the view's query, a block at a time.
+In chDB the engine feeds no materialized view, so a loop runs the view's query, a block at a time.
 The engine has no exactly-once mode without ClickHouse Keeper.
 """
 # pyright: reportMissingImports=false
 
 import sys
+from pathlib import Path
 
 from chdb.session import Session
 
 broker, topic, run_id, partitions = sys.argv[1:]
 TOP_K = "(100, 2000)"  # the capacity that topstream has for this k
 
-session = Session("data")
+Path("config.xml").write_text(
+    "<clickhouse><kafka><fetch_queue_backoff_ms>10</fetch_queue_backoff_ms></kafka></clickhouse>"
+)
+session = Session("data?config-file=config.xml")
+# Picking two fields out of a line is cheaper than JSONEachRow.
 session.query(f"""
     SET stream_like_engine_allow_direct_select = 1, max_threads = 1;
 
-    CREATE TABLE events (ts UInt64, url String) ENGINE = Kafka('{broker}', '{topic}', '{run_id}', 'JSONEachRow')
-    SETTINGS kafka_commit_on_select = 1, kafka_flush_interval_ms = 1000, input_format_json_ignore_unnecessary_fields = 1;
+    CREATE TABLE events (line String) ENGINE = Kafka('{broker}', '{topic}', '{run_id}', 'LineAsString')
+    SETTINGS kafka_commit_on_select = 1, kafka_poll_max_batch_size = 150000;
 
     CREATE TABLE results (start_ms UInt64, total UInt64, item String)
     ENGINE = Kafka('{broker}', '{run_id}.results', 'unused', 'JSONEachRow')
@@ -35,12 +40,13 @@ published_ms = 0
 while True:
     session.query(f"""
         INSERT INTO minutes
-        SELECT ts - ts % 60000 AS start_ms, groupBitOr(bitShiftLeft(toUInt64(1), _partition)), count(),
-               approx_top_kState{TOP_K}(url)
+        SELECT intDiv(simpleJSONExtractUInt(line, 'ts'), 60000) * 60000 AS start_ms,
+               groupBitOr(bitShiftLeft(toUInt64(1), _partition)), count(),
+               approx_top_kState{TOP_K}(simpleJSONExtractString(line, 'url'))
         FROM events GROUP BY start_ms
     """)
-    passed = f"SELECT start_ms FROM minutes GROUP BY start_ms HAVING bitCount(groupBitOr(partitions)) = {partitions}"
-    watermark_ms = int(str(session.query(f"SELECT max(start_ms) FROM ({passed})", "CSV")))
+    reached = f"SELECT start_ms FROM minutes GROUP BY start_ms HAVING bitCount(groupBitOr(partitions)) = {partitions}"
+    watermark_ms = int(str(session.query(f"SELECT max(start_ms) FROM ({reached})", "CSV")))
     if watermark_ms > published_ms:
         session.query(f"""
             INSERT INTO results SELECT start_ms, sum(total), arrayJoin(approx_top_kMerge{TOP_K}(top)).item

@@ -3,6 +3,7 @@
 
 import asyncio
 import sys
+from typing import Any
 
 import faust
 import uvloop
@@ -27,7 +28,7 @@ results = app.topic(f"{run_id}.results")
 
 
 @app.agent(app.topic(topic))
-async def count(stream: faust.Stream) -> None:
+async def count(stream: Any) -> None:
     async for event in stream.events():
         for row in sketches.add(event.message.partition, event.value["ts"], event.value["url"]):
             await results.send(value=row)

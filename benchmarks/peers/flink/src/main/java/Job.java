@@ -15,7 +15,6 @@ public class Job {
         // A checkpoint writes every URL of the open minute, so rare ones are much cheaper.
         "execution.checkpointing.interval", "5s",
         "execution.checkpointing.dir", Path.of("checkpoints").toUri().toString(),
-        "table.optimizer.agg-phase-strategy", "ONE_PHASE",
         "table.local-time-zone", "UTC",
         "restart-strategy.type", "none")));
     // Bounded, so that the last checkpoint comes at once rather than at the next interval.

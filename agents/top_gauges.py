@@ -1,12 +1,13 @@
 """The leaders of the newest windows as Prometheus gauges. They are made at each scrape, so none goes stale."""
 
 import heapq
+import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from .messages import Definition
@@ -31,9 +32,10 @@ class TopGauges(Collector):
     def show(self, by_partition: Mapping[int, Leaders]) -> None:
         self._by_partition = by_partition
 
-    def collect(self) -> Iterator[GaugeMetricFamily]:
+    def collect(self) -> Iterator[Metric]:
+        # Prometheus keeps the suffix _count for histograms, so that gauge goes out with no type.
         count, lower, weight, unlisted = families = [
-            GaugeMetricFamily(name, meaning) for name, _, meaning in TOP_GAUGES
+            Metric(name, meaning, "unknown" if name.endswith("_count") else "gauge") for name, _, meaning in TOP_GAUGES
         ]
         seen = set()
         for definition, snapshot in self._heaviest_groups():
@@ -73,4 +75,5 @@ def _label(value: Any) -> str:
             msgspec.json.decode(value[:_MAX_LABEL_CHARACTERS])
         except msgspec.DecodeError:
             return value[:_MAX_LABEL_CHARACTERS]
-    return msgspec.json.encode(value).decode()[:_MAX_LABEL_CHARACTERS]
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return (text if text.isprintable() else json.dumps(value, separators=(",", ":")))[:_MAX_LABEL_CHARACTERS]

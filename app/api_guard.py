@@ -8,7 +8,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
-from ..config.settings import Http, _is_loopback
+from ..config.settings import Http, is_loopback
 
 _PROBES = ("/healthz", "/readyz")
 
@@ -20,7 +20,7 @@ def refusal(status: int, cause: str, headers: dict[str, str] | None = None) -> w
 def add_guard(application: web.Application, http: Http) -> None:
     """Covers every route of the application, also those that are added later."""
     token = http.token.get_secret_value().encode() if http.token else None
-    local_only = not token and _is_loopback(http.host)
+    local_only = not token and is_loopback(http.host)
 
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -52,7 +52,7 @@ def _is_our_fault(record: logging.LogRecord) -> bool:
 
 def _names_loopback(host: str) -> bool:
     match = re.fullmatch(r"(?:\[(.+)\]|([^:]+))(?::[0-9]*)?", host)
-    return bool(match and _is_loopback(match[1] or match[2]))
+    return bool(match and is_loopback(match[1] or match[2]))
 
 
 def _carries(request: web.Request, token: bytes) -> bool:

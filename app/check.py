@@ -60,7 +60,7 @@ def _source(settings: Settings, name: str, cluster: KafkaCluster, problems: list
     topics = settings.sources[name].topics
     found = cluster.describe(topics)
     problems += [f"sources.{name}.topics: {topic} does not exist" for topic in topics if topic not in found]
-    partitions = [Partition(topic, number) for topic, each in found.items() for number in range(len(each.partitions))]
+    partitions = [Partition(topic, number) for topic, count in found.items() for number in range(count)]
     counting = CountJob(settings, name, cluster, Metrics()).counting
     with closing(event_reader(settings, counting.decoder)) as reader:
         sample = take_sample(counting, reader, cluster.log_ranges(partitions, stable=True), now_ms())

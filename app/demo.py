@@ -32,6 +32,7 @@ async def run_demo(listen: str | None) -> None:
     os.environ["KAFKA_BOOTSTRAP_SERVERS"] = f"{broker.host}:{broker.port}"
     with as_file(files("topstream.config") / "examples" / "demo.yaml") as path:
         settings = load_settings(path, listen=listen)
+    settings.kafka["check.crcs"] = "false"  # its transaction markers have no checksum
     (topic,) = settings.sources["requests"].topics
     for name in [topic, *(plan.name for plan in plan_topics(settings))]:
         host.list_topics(name, timeout=10)  # asking for a topic creates it

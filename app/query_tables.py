@@ -9,7 +9,7 @@ from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from .tables import _title, item_text, printable, snapshot_table
+from .tables import item_text, printable, snapshot_table, title_of
 
 
 def answer_table(endpoint: str, body: bytes) -> RenderableType:
@@ -19,7 +19,7 @@ def answer_table(endpoint: str, body: bytes) -> RenderableType:
         answer.items = [SimpleNamespace(**entry) for entry in answer.items]
         parts = [snapshot_table(answer)]
     else:
-        parts = [Text(_title(answer), "bold"), *(_movers(answer) if endpoint == "movers" else _item(answer))]
+        parts = [Text(title_of(answer), "bold"), *(_movers(answer) if endpoint == "movers" else _item(answer))]
     return Group(*parts, _note(f"as of {answer.as_of or 'no report yet'}, watermark {answer.watermark or 'none yet'}"))
 
 

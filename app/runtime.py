@@ -40,6 +40,7 @@ def make_app(name: str, http: Http) -> App:
         web_bind=http.host,
         web_port=http.port,
         web_in_thread=False,
+        web_application_options={"handler_args": {"max_line_size": 65_536}},  # a long item, percent-encoded
     )
     app.web.blueprints = BlueprintManager()  # none of Faust's own pages
     return app

@@ -20,11 +20,11 @@ def follow_snapshots(
     cluster: KafkaCluster, names: Names, ranking: str | None, reach: int | None
 ) -> Generator[list[bytes], None, None]:
     """Snapshots as JSON, in batches that may be empty. It starts `reach` offsets before each end, or at the start."""
-    while not (topic := cluster.describe([names.snapshots]).get(names.snapshots)):
+    while not (partitions := cluster.describe([names.snapshots]).get(names.snapshots)):
         logger.warning("Waiting for a worker to create %s", names.snapshots)
         time.sleep(_WAIT_S)
         yield []
-    logs = cluster.log_ranges([Partition(names.snapshots, number) for number in range(len(topic.partitions))])
+    logs = cluster.log_ranges([Partition(names.snapshots, number) for number in range(partitions)])
     prefix = b"[" if ranking is None else msgspec.json.encode([ranking])[:-1] + b","
     reader, heard_s = cluster.reader(), time.monotonic()
     try:

@@ -52,7 +52,7 @@ class _SnapshotTable:
     snapshot: "Snapshot"
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        yield Text(_encodable(_title(self.snapshot), options), Style(bold=True), overflow="fold")
+        yield Text(_encodable(title_of(self.snapshot), options), Style(bold=True), overflow="fold")
         entries = self.snapshot.items
         if not entries:
             yield Text("no items", _DIM)
@@ -64,7 +64,7 @@ class _SnapshotTable:
             yield Text(legend, _DIM, overflow="fold")
 
 
-def _title(snapshot: "Snapshot") -> str:
+def title_of(snapshot: "Snapshot") -> str:
     group = (
         "all other groups" if name == "$overflow" else f"{name}={item_text(value)}"
         for name, value in snapshot.group.items()

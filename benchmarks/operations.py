@@ -171,7 +171,8 @@ def recovery(kafka: Kafka) -> Iterator[str]:
                 pauses_s["a join"].append(longest_pause_s(lambda: workers.append(run.start()), 10))
                 assert workers[-1].metric("topstream_owned_partitions", agent="merge")
         for name, pauses in pauses_s.items():
-            yield f"Longest pause after {name} | median {statistics.median(pauses):.1f} s, at most {max(pauses):.1f} s in {len(pauses)}"
+            median_s = statistics.median(pauses)
+            yield f"Longest pause after {name} | median {median_s:.1f} s, at most {max(pauses):.1f} s in {len(pauses)}"
 
 
 def main() -> None:

@@ -9,6 +9,7 @@ import subprocess
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -77,7 +78,7 @@ def speed(peer: Peer, file: Path, events: int) -> None:
 def topstream(table: pa.Table, capacity: int, merged: bool) -> tuple[Bounds, int]:
     whole = TopK(capacity)
     edges = np.searchsorted(table["part"], np.arange(PARTS + 1)) if merged else [0, len(table)]
-    for start, stop in zip(edges[:-1], edges[1:], strict=True):
+    for start, stop in pairwise(edges):
         part = TopK(capacity)
         part.update(table["text"][start:stop])
         whole.merge(part)

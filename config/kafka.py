@@ -22,6 +22,7 @@ _REFUSED = {
     r"(session|transaction)\.timeout\.ms|(heartbeat|max\.poll)\.interval\.ms": (
         _OURS + "it decides how long a dead worker holds up the others"
     ),
+    r"check\.crcs": _OURS + "a damaged record must not be counted",
     r"partitioner": _OURS + "the records of one group must stay on one partition",
     r"enable\.partition\.eof": _OURS + "it tells an idle partition from a backlog",
     r"allow\.auto\.create\.topics": _OURS + "its topics need their own configuration; use topics.create",

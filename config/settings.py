@@ -25,7 +25,7 @@ def _host_and_port(listen: str) -> tuple[str, int]:
     return match[1] or match[2], int(match[3])
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -67,7 +67,7 @@ class Http(Model):
 
     @model_validator(mode="after")
     def _is_guarded(self) -> Self:
-        if not (self.token or self.allow_no_token or _is_loopback(self.host)):
+        if not (self.token or self.allow_no_token or is_loopback(self.host)):
             raise ValueError("listening beyond loopback needs http.token, or http.allow_no_token: true")
         return self
 

@@ -22,7 +22,7 @@ def read_yaml(path: Path) -> Any:
             content = file.read(MAX_FILE_BYTES + 1)
         if len(content) > MAX_FILE_BYTES:
             raise ValueError("a settings file has at most 1 MiB")
-        return yaml.load(content, _Loader)
+        return yaml.load(content, Loader)
     except OSError as error:
         raise ValueError(error.strerror) from None
     except yaml.MarkedYAMLError as error:
@@ -33,7 +33,7 @@ def read_yaml(path: Path) -> Any:
         raise ValueError("not text in UTF-8 or UTF-16: save it as UTF-8") from None
 
 
-class _Loader(yaml.SafeLoader):
+class Loader(yaml.SafeLoader):
     def __init__(self, content: bytes) -> None:
         super().__init__(content)
         self._depth = 0

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from concurrent.futures import Future
 from typing import Any
 
-from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from ...config.loading import SettingsError
@@ -30,22 +30,22 @@ class KafkaCluster:
         self._errors: deque[KafkaError] = deque(maxlen=16)
         self.admin = self._new_admin()
 
-    def describe(self, topics: Collection[str]) -> dict[str, Any]:
-        """The description of each topic that exists. Also brings `partition_counts` up to date."""
+    def describe(self, topics: Collection[str]) -> dict[str, int]:
+        """How many partitions each topic has, if it exists. Also brings `partition_counts` up to date."""
         found = {}
         self._errors.clear()
-        for topic, future in self.admin.describe_topics(
-            TopicCollection(list(topics)), request_timeout=TIMEOUT_S
-        ).items():
-            error = future.exception()
-            code = error.args[0].code() if isinstance(error, KafkaException) else None
-            self.admin.poll(0)
-            if code in (KafkaError._TIMED_OUT, KafkaError._TRANSPORT):
-                raise self._unreachable()
-            if code != KafkaError.UNKNOWN_TOPIC_OR_PART:
+        for topic in topics:
+            try:
+                metadata = self.admin.list_topics(topic, TIMEOUT_S).topics[topic]
+            except KafkaException:
+                raise self._unreachable() from None
+            if not metadata.error:
+                found[topic] = len(metadata.partitions)
+            elif metadata.error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
                 with asking(f"describe the topic {topic}"):
-                    found[topic] = future.result()
-        self._counts = self._counts | {topic: len(description.partitions) for topic, description in found.items()}
+                    raise KafkaException(metadata.error)
+        self.admin.poll(0)
+        self._counts = self._counts | found
         return found
 
     def partition_counts(self, topics: Collection[str]) -> dict[str, int]:
@@ -78,6 +78,7 @@ class KafkaCluster:
 
     def _unreachable(self) -> UnavailableError:
         """A broker that turns us away is no outage: waiting would only hide it."""
+        self.admin.poll(0)
         errors = [error for error in list(self._errors) if error.code() != KafkaError._ALL_BROKERS_DOWN]
         for error in errors:
             raise_if_fatal(error)

@@ -40,6 +40,7 @@ def consumer_properties(kafka: Mapping[str, str]) -> dict[str, Any]:
         "queued.min.messages": 40_000,
         "fetch.queue.backoff.ms": 10,
         "fetch.error.backoff.ms": 100,
+        "check.crcs": True,
         "fetch.wait.max.ms": 50,  # a partition's end is only reported after this wait
     }
     required = {
@@ -47,7 +48,6 @@ def consumer_properties(kafka: Mapping[str, str]) -> dict[str, Any]:
         "enable.auto.commit": False,
         "enable.auto.offset.store": False,
         "auto.offset.reset": "error",
-        "check.crcs": True,
     }
     return _layered(tuning, _without(kafka, PRODUCER_ONLY), required)
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import ConfigResource, NewTopic, ResourceType
 
 from ...config.settings import Settings
@@ -56,7 +56,9 @@ def prepare_topics(cluster: KafkaCluster, settings: Settings) -> PanesTopic:
     if len(found) < len(plans):
         raise UnavailableError("the new topics are not ready yet")
     panes = Names(settings.id).panes
-    return PanesTopic(str(found[panes].topic_id), int(_config_of(cluster, panes)["delete.retention.ms"]))
+    with asking(f"describe the topic {panes}"):
+        description = cluster.admin.describe_topics(TopicCollection([panes]), request_timeout=TIMEOUT_S)[panes].result()
+    return PanesTopic(str(description.topic_id), int(_config_of(cluster, panes)["delete.retention.ms"]))
 
 
 def missing_topics(cluster: KafkaCluster, settings: Settings) -> list[TopicPlan]:
@@ -66,7 +68,7 @@ def missing_topics(cluster: KafkaCluster, settings: Settings) -> list[TopicPlan]
     for plan in plans:
         if plan.name not in found or plan.name == names.rejects:
             continue
-        if (partitions := len(found[plan.name].partitions)) != plan.partitions:
+        if (partitions := found[plan.name]) != plan.partitions:
             raise FatalError(
                 f"{plan.name} has {partitions} partitions, but topics.partitions is {plan.partitions}. The number is "
                 "fixed when the topics are created: set it back, or start again under a new id"

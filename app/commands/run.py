@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from ..terminal import ConfigFile, Listen, exit_statuses, start_logging
+from ..terminal import ConfigFile, Listen, exit_statuses, quick_start, start_logging
 
 ROLES = ("count", "merge", "serve")
 
@@ -40,12 +40,14 @@ def run(
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until there is something to flush
     start_logging(logging.DEBUG if debug else logging.INFO, as_json=log_format == LogFormat.JSON)
     with exit_statuses():
-        from ...config.loading import load_settings
+        with quick_start():
+            from ...config.loading import load_settings
 
         settings = load_settings(config, listen=listen)
 
-        from ..runtime import run_until_signalled
-        from ..worker import Worker
+        with quick_start():
+            from ..runtime import run_until_signalled
+            from ..worker import Worker
 
         async def work() -> None:
             await Worker(settings, [name for name in ROLES if name in chosen]).run()

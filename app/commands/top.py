@@ -1,6 +1,5 @@
 """`topstream top`."""
 
-import gc
 import os
 import sys
 import time as clock
@@ -13,7 +12,7 @@ import msgspec
 import typer
 
 from ...agents.failures import FatalError
-from ..terminal import exit_statuses
+from ..terminal import exit_statuses, quick_start
 
 if TYPE_CHECKING:
     from ...agents.files.job import FileJob
@@ -63,7 +62,7 @@ def top(
       topstream top export.json --records data.posts --item 'tags[]' --where '{lang: [de, fr]}'
       zcat *.gz | topstream top - --item tenant -k 100 --json
     """
-    with _quick_start():
+    with quick_start():
         from ...agents.files.job import FileJob
         from .top_settings import job_settings
 
@@ -75,18 +74,6 @@ def top(
         _report([*job.notes, job.tally.summary()])
     if job.tally.rejected == job.tally.read > 0:
         raise typer.Exit(1)
-
-
-@contextmanager
-def _quick_start() -> Iterator[None]:
-    """What imports build is never garbage, so looking through it, then and on exit, is time lost."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's threads would spin, and nothing here uses them
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def _read(job: "FileJob", names: list[str]) -> None:

@@ -97,10 +97,10 @@ def _comparison(text: str) -> dict[str, Any]:
 def _yaml(name: str, text: str) -> Any:
     import yaml  # most jobs need none
 
-    from ...config.yaml_file import _Loader
+    from ...config.yaml_file import Loader
 
     try:
-        return yaml.load(text.encode(errors="surrogateescape"), _Loader)
+        return yaml.load(text.encode(errors="surrogateescape"), Loader)
     except yaml.YAMLError as error:
         problem = getattr(error, "problem", "not YAML")
         raise _usage(name, f"{problem}; inside {{}} or [], quote values with [], commas or colons") from None

@@ -24,7 +24,8 @@ def ask(query: str) -> dict[str, Any]:
 def load(file: str) -> None:
     session.query("DROP TABLE IF EXISTS events")
     session.query(
-        f"CREATE TABLE events (number Int64, text String, part Int64) ENGINE = Memory AS FROM file('{file}') SELECT number, text, part"
+        "CREATE TABLE events (number Int64, text String, part Int64) ENGINE = Memory "
+        f"AS SELECT number, text, part FROM file('{file}')"
     )
 
 

@@ -23,8 +23,6 @@ RANKINGS = {
 }
 METRICS = {"metrics": {"item_labels": True, "ranks": 50}}
 VARIABLES = {"$namespace": "", "$job": "topstream", "$ranking": "live", "$__rate_interval": "1m"}
-# All that promtool has to say. The name follows the `count` of snapshots.
-NAMING_REMARK = 'topstream_top_count non-histogram and non-summary metrics should not have "_count" suffix'
 
 
 class Watched:
@@ -124,4 +122,4 @@ def test_hostile_items_leave_the_metrics_intact(watched, program):
         (kafka_up,) = (each for each in text_string_to_metric_families(text) if each.name == "topstream_kafka_up")
         assert [sample.value for sample in kafka_up.samples] == [1]
         done = subprocess.run([program("promtool"), "check", "metrics"], input=text, capture_output=True, text=True)
-        assert (done.stdout + done.stderr).splitlines() == [NAMING_REMARK]
+        assert (done.returncode, done.stdout + done.stderr) == (0, "")

@@ -72,7 +72,7 @@ class Worker(mode.Service):
             logger.info("Running %s for %s at %s", ", ".join(self._roles), self._settings.id, address)
             on_listening(address)
             await self._app.add_runtime_dependency(self)
-            await self._app.wait_for_stopped(asyncio.Event())
+            await self._app.wait_for_stopped(asyncio.Future())
         finally:
             failure = self._app.crash_reason
             await self.stop()

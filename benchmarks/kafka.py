@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, TopicPartition
-from confluent_kafka.admin import OffsetSpec  # pyright: ignore[reportPrivateImportUsage]
+from confluent_kafka.admin import OffsetSpec
 
 from tests.brokers import Broker, _Kafka, wait_until
 

@@ -72,7 +72,7 @@ class KafkaCluster:
 
     def _new_admin(self) -> AdminClient:
         try:
-            return AdminClient(admin_properties(self._kafka) | {"error_cb": self._errors.append})
+            return AdminClient(admin_properties(self._kafka), error_cb=self._errors.append)
         except KafkaException as refusal:
             raise SettingsError([f"kafka: {refusal.args[0].str()}"]) from None
 

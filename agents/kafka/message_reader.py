@@ -22,9 +22,6 @@ _BLOCK_RECORDS = 20_000
 _BLOCK_BYTES = 4 << 20
 _POLL_S = 0.2  # statistics don't end a poll
 _UNREADABLE = (KafkaError._BAD_MSG, KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED, KafkaError.INVALID_MSG)
-_REFUSED_TOKEN = r"invalid_(client|grant|request|scope)|unauthorized_client"  # OAuth's error codes
-_REFUSED_CERTIFICATE = r"certificate verify failed|alert.*(certificate|unknown ca)"
-_BROKEN_LOGIN = r"Local: |Disconnected"
 
 
 @dataclass(slots=True)

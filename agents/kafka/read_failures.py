@@ -10,6 +10,10 @@ from ..failures import FatalError
 
 logger = logging.getLogger("topstream.kafka")
 
+_REFUSED_TOKEN = r"invalid_(client|grant|request|scope)|unauthorized_client"  # OAuth's error codes
+_REFUSED_CERTIFICATE = r"certificate verify failed|alert.*(certificate|unknown ca)"
+_BROKEN_LOGIN = r"Local: |Disconnected"
+
 
 def _name(partition: Partition) -> str:
     return f"partition {partition.number} of topic {partition.topic}"

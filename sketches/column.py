@@ -87,8 +87,9 @@ def _take(data: Bytes, offsets: Ints, rows: Ints) -> tuple[Bytes, Ints]:
             raise IndexError("no such row")
         taken_offsets[at + 1] = taken_offsets[at] + offsets[row + 1] - offsets[row]
     taken = np.empty(taken_offsets[-1], np.uint8)
-    for at, row in enumerate(rows):
-        move(address_of(taken) + taken_offsets[at], address_of(data) + offsets[row], offsets[row + 1] - offsets[row])
+    for at in range(len(rows)):
+        start = offsets[rows[at]]
+        move(address_of(taken) + taken_offsets[at], address_of(data) + start, taken_offsets[at + 1] - taken_offsets[at])
     return taken, taken_offsets
 
 

@@ -43,7 +43,8 @@ def encode(values: Any) -> Column:
     if isinstance(values, np.ndarray) and values.ndim == 1 and are_integers(values) and values.dtype != np.uint64:
         return Column(*_encode_integers(np.ascontiguousarray(values, np.int64)))
     if isinstance(values, pa.ChunkedArray):
-        return Column.joined([encode(chunk) for chunk in values.chunks] or [encode([])])
+        chunks: Any = values
+        return Column.joined([encode(chunk) for chunk in chunks.chunks] or [encode([])])
     if isinstance(values, pa.Array):
         return _encode_arrow(values)
     if isinstance(values, np.ndarray) and values.dtype == "datetime64[ns]":  # else they would become integers

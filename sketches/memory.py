@@ -107,15 +107,31 @@ def hash_bytes(address: int, size: int, seed: int) -> int:
 
 
 @inlined
-def same_bytes(left: int, right: int, size: int) -> bool:
-    left_first, left_last = ends(left, size)
-    right_first, right_last = ends(right, size)
-    difference = (left_first ^ right_first) | (left_last ^ right_last)
+def scatter(first: int, last: int, size: int, address: int, seed: int) -> Any:
+    """A quicker hash, for bytes whose `ends` are at hand. It is never stored."""
+    state = seed * _ROOT_5 + size
     done = 8
+    while done < size - 8:
+        state = _fold(load64(address + done) ^ seed, state)
+        done += 8
+    return np.uint64(_fold(first ^ seed, last ^ state) * _ROOT_5) >> np.uint64(32)
+
+
+@inlined
+def same_middle(left: int, right: int, size: int) -> bool:
+    """Compares what `ends` leaves out."""
+    difference, done = 0, 8
     while done < size - 8:
         difference |= load64(left + done) ^ load64(right + done)
         done += 8
     return difference == 0
+
+
+@inlined
+def same_bytes(left: int, right: int, size: int) -> bool:
+    left_first, left_last = ends(left, size)
+    right_first, right_last = ends(right, size)
+    return (left_first ^ right_first) | (left_last ^ right_last) == 0 and same_middle(left, right, size)
 
 
 @compiled

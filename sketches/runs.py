@@ -13,11 +13,12 @@ import numpy as np
 
 from .column import Bytes, Column, Floats, Ints
 from .compiler import BYTES, FLOAT, FLOATS, INT, INTS, compiled, kernel
+from .eviction import cut, insert, rest
 from .memory import address_of, move, with_room
 from .ranked import Ranked, tidy
 from .selection import leaders
 from .stored import absorb, write
-from .table import bounds, cut, insert, new_table
+from .table import bounds, items_size, new_table
 
 SEED = secrets.randbits(63)  # places counters; secret, since attackers choose the items
 NO_WEIGHTS = np.empty(0)
@@ -80,7 +81,7 @@ def _counting_sort(codes: Ints, distinct: int) -> tuple[Ints, Ints]:
 
 @compiled
 def _merged(data: Bytes, offsets: Ints, first: int, stop: int, capacity: int, seed: int) -> Any:
-    table = new_table(capacity, seed)
+    table = new_table(capacity, seed, 0)
     for row in range(first, stop):
         absorb(table, address_of(data) + offsets[row], offsets[row + 1] - offsets[row])
     return table
@@ -90,8 +91,9 @@ def _merged(data: Bytes, offsets: Ints, first: int, stop: int, capacity: int, se
 def _sketch(data: Bytes, offsets: Ints, weights: Floats, runs: Ints, capacity: int, seed: int) -> tuple[Bytes, Ints]:
     buffer, ends = np.empty(0, np.uint8), np.zeros(len(runs), np.int64)
     for run in range(len(runs) - 1):
-        table = new_table(capacity, seed)
+        table = new_table(capacity, seed, runs[run + 1] - runs[run])
         insert(table, address_of(data), offsets, weights, runs[run], runs[run + 1])
+        rest(table)
         buffer, ends[run + 1] = write(table, buffer, ends[run])
     return buffer[: ends[-1]], ends
 
@@ -118,12 +120,12 @@ def _rank(
     for run in range(len(runs) - 1):
         table = _merged(data, offsets, runs[run], runs[run + 1], capacity, seed)
         order, unlisted[run] = leaders(table, k, max(at_least, share * table.total))
-        items = with_room(items, item_ends[entry], table.used_bytes)
+        items = with_room(items, item_ends[entry], items_size(table, 0))
         for index in order:
-            counter = table.counters[index]
-            move(address_of(items) + item_ends[entry], address_of(table.item_bytes) + counter.start, counter.length)
-            counts[entry], errors[entry] = counter.count, counter.error
-            item_ends[entry + 1] = item_ends[entry] + counter.length
+            key = table.keys[index]
+            move(address_of(items) + item_ends[entry], key.address, key.length)
+            counts[entry], errors[entry] = table.counts[index], table.errors[index]
+            item_ends[entry + 1] = item_ends[entry] + key.length
             entry += 1
         totals[run], entry_runs[run + 1] = table.total, entry
     return items, item_ends[: entry + 1], counts[:entry], errors[:entry], entry_runs, totals, unlisted

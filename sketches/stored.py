@@ -16,6 +16,7 @@ import numpy as np
 
 from .column import Bytes, Floats
 from .compiler import BYTES, compiled, inlined, kernel
+from .eviction import rest
 from .memory import (
     address_of,
     bits_float,
@@ -32,7 +33,17 @@ from .memory import (
     store64,
     with_room,
 )
-from .table import MAX_CAPACITY, cell_of, cut, filter_size, find, need_filter, reserve, size_limit, start_counter
+from .table import (
+    MAX_CAPACITY,
+    cell_of,
+    filter_size,
+    find,
+    items_size,
+    need_filter,
+    reserve,
+    size_limit,
+    start_counters,
+)
 
 VERSION = 1
 _MAGIC = int.from_bytes(b"TK", "little")
@@ -60,11 +71,12 @@ def _checksum(body: Bytes) -> int:
 @compiled
 def write(table: Any, buffer: Bytes, used: int) -> tuple[Bytes, int]:
     """Appends the table to a buffer. Returns the buffer, which may be a new one, and its used length."""
-    size, cells = table.size, table.cells
-    lengths, counts, errors = np.empty(size), np.empty(size), np.empty(size)
-    for index, counter in enumerate(table.counters[:size]):
-        lengths[index], counts[index], errors[index] = counter.length, counter.count, counter.error
-    buffer = with_room(buffer, used, _HEADER_BYTES + 8 * (3 * size + len(cells)) + table.used_bytes + _CHECKSUM_BYTES)
+    size, cells, keys = table.size, table.cells, table.keys[: table.size]
+    lengths, counts, errors = np.empty(size), table.counts[:size], table.errors[:size]
+    for index, key in enumerate(keys):
+        lengths[index] = key.length
+    most = _HEADER_BYTES + 8 * (3 * size + len(cells)) + items_size(table, 0) + _CHECKSUM_BYTES
+    buffer = with_room(buffer, used, most)
     start = address_of(buffer) + used
     at, widths = start + _HEADER_BYTES, 0
     for position, numbers in enumerate((lengths, counts, errors, cells)):
@@ -76,8 +88,9 @@ def write(table: Any, buffer: Bytes, used: int) -> tuple[Bytes, int]:
     store32(start + 8, size)
     store32(start + 12, len(cells))
     store64(start + 16, float_bits(table.total))
-    move(at, address_of(table.item_bytes), table.used_bytes)
-    at += table.used_bytes
+    for key in keys:
+        move(at, key.address, key.length)
+        at += key.length
     store64(at, hash_bytes(start, at - start, 0))
     return buffer, used + at - start + _CHECKSUM_BYTES
 
@@ -115,33 +128,40 @@ def absorb(table: Any, start: int, length: int) -> None:
     if widths & 3 == 3 or lengths.sum() != end - at:
         raise ValueError("the sketch's items don't fit its length")
 
-    reserve(table, size, end - at)
-    slots, counters, cells, stored = table.slots, table.counters, table.cells, address_of(table.item_bytes)
-    theirs = np.zeros(table.size + size, np.bool_)
-    for row in range(size):
-        item_length = int(lengths[row])
-        place = hash_bytes(at, item_length, table.seed)
-        index, slot = find(slots, counters, stored, place, at, item_length)
-        if index < 0:
-            slots[slot] = index = table.size
-            start_counter(counters[index], cells, place, at, item_length, stored, table.used_bytes)
-            table.size += 1
-            table.used_bytes += item_length
+    indexes = _find_all(table, lengths, at)
+    theirs, our_counts, our_errors = np.zeros(table.size, np.bool_), table.counts, table.errors
+    for row, index in enumerate(indexes):
         if theirs[index] or errors[row] > counts[row]:
             raise ValueError("the sketch holds an impossible counter")
         theirs[index] = True
-        counters[index].count += counts[row]
-        counters[index].error += errors[row]
-        at += item_length
+        our_counts[index] += counts[row]
+        our_errors[index] += errors[row]
     if len(their_cells):
-        for index in range(table.size):
-            cell = cell_of(their_cells, counters[index].cell_hash) * (not theirs[index])
-            counters[index].count += cell
-            counters[index].error += cell
+        for index, cell_hash in enumerate(table.cell_hashes[: table.size]):
+            cell = cell_of(their_cells, cell_hash) * (not theirs[index])
+            our_counts[index] += cell
+            our_errors[index] += cell
         _add_filter(table, their_cells)
     table.total += total
-    if table.size >= size_limit(table.capacity):
-        cut(table)
+    rest(table)
+
+
+@compiled
+def _find_all(table: Any, lengths: Floats, at: int) -> Any:
+    """The counter of each of the items that lie end to end at an address. Those that had none get one."""
+    reserve(table, len(lengths))
+    slots, keys, counts, seed = table.slots, table.keys, table.counts, table.seed
+    indexes = np.empty(len(lengths), np.uint64)
+    first_new = size = table.size
+    for row in range(len(lengths)):
+        counts[size] = 0.0
+        indexes[row], slot = find(slots, keys, size, at, int(lengths[row]), seed)
+        slots[slot] = indexes[row]
+        size += indexes[row] == np.uint64(size)
+        at += int(lengths[row])
+    table.size = size
+    start_counters(table, first_new)
+    return indexes
 
 
 @compiled

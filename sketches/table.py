@@ -2,6 +2,9 @@
 
 A counter promises `count - error <= truth <= count`. The filter's cell for an item bounds it while it has no
 counter. Counters stay in order of arrival, so no result depends on the seed that places them.
+
+A counter points at its item's bytes wherever they were first seen, since most are soon evicted. A table that outlives
+its input must `own_items` first.
 """
 
 from typing import Any
@@ -12,16 +15,13 @@ from numba.experimental import structref
 
 from .column import Floats, Ints
 from .compiler import compiled, inlined
-from .memory import address_of, hash_bytes, move, same_bytes, with_room
-from .selection import threshold
+from .memory import address_of, ends, hash_bytes, move, same_middle, scatter
 
 MAX_CAPACITY = 2**24 - 1
 MAX_WEIGHT = 2.0**53
 
-_COUNTER = np.dtype(
-    [("place", "i8"), ("start", "i8"), ("length", "i8"), ("count", "f8"), ("error", "f8"), ("cell_hash", "i8")]
-)
-_SLOTS_PER_COUNTER = 4
+_KEY = np.dtype([("first", "i8"), ("last", "i8"), ("length", "i8"), ("address", "i8")])  # see `ends`
+_COUNTERS_IN_CACHE = 8191
 
 
 @structref.register
@@ -40,18 +40,30 @@ TABLE = _TableType(
         ("seed", types.int64),
         ("total", types.float64),
         ("size", types.int64),
-        ("counters", from_dtype(_COUNTER)[::1]),
+        # The counters. There is always room for one more than `size`.
+        ("keys", from_dtype(_KEY)[::1]),
+        ("counts", types.float64[::1]),
+        ("errors", types.float64[::1]),
+        ("cell_hashes", types.int64[::1]),
         ("slots", types.int32[::1]),  # open addressing; a counter's index, or -1
+        ("cells", types.float64[::1]),  # empty until something is evicted
+        ("owned", types.int64),  # how many of the first counters point into `item_bytes`
         ("item_bytes", types.uint8[::1]),
         ("used_bytes", types.int64),
-        ("cells", types.float64[::1]),  # empty until something is evicted
     ]
 )
 
 
 @inlined
 def size_limit(capacity: int) -> int:
+    """A table at rest has fewer counters than this."""
     return max(64, 2 * capacity)
+
+
+@inlined
+def working_limit(capacity: int) -> int:
+    """While it takes a batch it may have more, as far as the processor's cache allows: each cut then serves more."""
+    return max(size_limit(capacity), min(8 * capacity, _COUNTERS_IN_CACHE))
 
 
 @compiled
@@ -68,26 +80,31 @@ def filter_size(capacity: int) -> int:
 
 
 @compiled
-def new_table(capacity: int, seed: int) -> Any:
+def new_table(capacity: int, seed: int, room: int) -> Any:
     table: Any = structref.new(TABLE)  # pyright: ignore[reportCallIssue]
-    table.capacity, table.seed, table.total, table.size, table.used_bytes = capacity, seed, 0.0, 0, 0
-    table.counters = np.empty(4, _COUNTER)
-    table.slots = np.full(4 * _SLOTS_PER_COUNTER, -1, np.int32)
-    table.item_bytes = np.empty(128, np.uint8)
-    table.cells = np.empty(0)
+    table.capacity, table.seed, table.total, table.size, table.owned, table.used_bytes = capacity, seed, 0.0, 0, 0, 0
+    table.cells = table.counts = table.errors = np.empty(0)
+    table.keys, table.cell_hashes, table.item_bytes = np.empty(0, _KEY), np.empty(0, np.int64), np.empty(0, np.uint8)
+    reserve(table, min(room, working_limit(capacity)))
     return table
 
 
 @compiled
-def reserve(table: Any, counters: int, item_bytes: int) -> None:
-    """Makes room for so many more counters and bytes."""
-    table.item_bytes = with_room(table.item_bytes, table.used_bytes, item_bytes)
-    if table.size + counters > len(table.counters):
-        larger = np.empty(power_of_two(table.size + counters), _COUNTER)
-        move(address_of(larger), address_of(table.counters), table.size * larger.itemsize)
-        table.counters = larger
-        table.slots = np.empty(len(larger) * _SLOTS_PER_COUNTER, np.int32)
-        _place_all(table)
+def reserve(table: Any, more: int) -> None:
+    if table.size + more < len(table.counts):
+        return
+    size, room = table.size, power_of_two(table.size + more + 1)
+    table.keys, table.cell_hashes = _grown(table.keys, size, room), _grown(table.cell_hashes, size, room)
+    table.counts, table.errors = _grown(table.counts, size, room), _grown(table.errors, size, room)
+    table.slots = np.empty(room * (8 if room <= _COUNTERS_IN_CACHE + 1 else 2), np.int32)
+    place_all(table)
+
+
+@compiled
+def _grown(array: Any, used: int, room: int) -> Any:
+    larger = np.empty(room, array.dtype)
+    move(address_of(larger), address_of(array), used * array.itemsize)
+    return larger
 
 
 @compiled
@@ -97,146 +114,102 @@ def need_filter(table: Any) -> None:
 
 
 @inlined
-def cell_hash_of(address: int, length: int) -> int:
-    return hash_bytes(address, length, 0)
-
-
-@inlined
 def cell_of(cells: Floats, cell_hash: int) -> float:
     return cells[np.uint64(cell_hash & (len(cells) - 1))] if len(cells) else 0.0
 
 
 @inlined
-def find(slots: Any, counters: Any, stored: int, place: int, address: int, length: int) -> tuple[int, Any]:
-    """The index of an item's counter, or -1, and the slot that holds it or would. `stored` is where items start."""
-    mask = np.uint64(len(slots) - 1)
-    slot = np.uint64(place) & mask
-    while slots[slot] >= 0:
-        counter = counters[np.uint64(slots[slot])]
-        if counter.place == place and counter.length == length and same_bytes(stored + counter.start, address, length):
-            break
-        slot = (slot + np.uint64(1)) & mask
-    return slots[slot], slot
+def find(slots: Any, keys: Any, size: int, address: int, length: int, seed: int) -> tuple[Any, Any]:
+    """The index of an item's counter, which is `size` for a new one, and the slot for that index.
 
-
-@inlined
-def start_counter(counter: Any, cells: Floats, place: int, address: int, length: int, stored: int, start: int) -> None:
-    """Fills in the counter of a new item, which may have been seen as often as its cell says."""
-    move(stored + start, address, length)
-    counter.place, counter.start, counter.length = place, start, length
-    counter.cell_hash = cell_hash_of(address, length)
-    counter.count = counter.error = cell_of(cells, counter.cell_hash)
-
-
-@compiled
-def insert(table: Any, data: int, offsets: Ints, weights: Floats, row: int, stop: int) -> None:
-    """Counts the rows up to `stop` of the column at address `data`. With no weights, each row weighs 1."""
-    while row < stop:
-        reserve(table, min(stop - row, 32, size_limit(table.capacity) - table.size), offsets[row + 1] - offsets[row])
-        row = _insert_while_room(table, data, offsets, weights, row, stop)
-        if table.size >= size_limit(table.capacity):
-            cut(table)
-
-
-@compiled
-def _insert_while_room(table: Any, data: int, offsets: Ints, weights: Floats, row: int, stop: int) -> int:
-    slots, counters, cells, seed = table.slots, table.counters, table.cells, table.seed
-    stored, used, byte_room = address_of(table.item_bytes), table.used_bytes, len(table.item_bytes)
-    size, room = table.size, min(len(counters), size_limit(table.capacity))
-    total = 0.0
-    while row < stop and size < room:
-        at = np.uint64(row)
-        address, length = data + offsets[at], offsets[at + np.uint64(1)] - offsets[at]
-        place = hash_bytes(address, length, seed)
-        index, slot = find(slots, counters, stored, place, address, length)
-        if index < 0:
-            if used + length > byte_room:
-                break
-            slots[slot] = index = size
-            start_counter(counters[np.uint64(size)], cells, place, address, length, stored, used)
-            size, used = size + 1, used + length
-        weight = weights[at] if len(weights) else 1.0
-        counters[np.uint64(index)].count += weight
-        total += weight
-        row += 1
-    table.size, table.used_bytes, table.total = size, used, table.total + total
-    return row
-
-
-@compiled
-def cut(table: Any) -> None:
-    """Evicts all but `capacity` counters.
-
-    Half of the places go to the largest counts, which lets newcomers in and keeps errors within 2N/m. The rest go
-    to the largest lower bounds, which keeps steady items from being pushed out by those newcomers.
+    The item is first put in the spare counter, for which an empty slot then stands. So known and new items take the
+    same path, and the processor has no branch to guess.
     """
-    size, counters = table.size, table.counters
-    if size <= table.capacity:
-        return
-    by_count = (table.capacity + 1) // 2
-    kept, scratch = np.empty(size, np.bool_), np.empty(size)
-    for index in range(size):
-        scratch[index] = counters[index].count
-    least, ties = threshold(scratch, size, by_count, table.seed)
-    others = 0
-    for index in range(size):
-        counter = counters[index]
-        kept[index], ties = _passes(counter.count, least, ties)
-        scratch[others] = counter.count - counter.error
-        others += not kept[index]
-    least, ties = threshold(scratch, others, table.capacity - by_count, table.seed)
-    for index in range(size):
-        counter = counters[index]
-        passes, ties = _passes(-1.0 if kept[index] else counter.count - counter.error, least, ties)
-        kept[index] |= passes
-    _evict(table, kept)
-
-
-@inlined
-def _passes(value: float, least: float, ties: int) -> tuple[bool, int]:
-    tied = (value == least) & (ties > 0)
-    return (value > least) | tied, ties - tied
+    first, last = ends(address, length)
+    spare = keys[np.uint64(size)]
+    spare.first, spare.last, spare.length, spare.address = first, last, length, address
+    slot = scatter(first, last, length, address, seed)
+    while True:
+        slot &= np.uint64(len(slots) - 1)
+        held = np.int64(slots[slot])
+        index = np.uint64(held + (held >> 63 & size + 1))
+        key = keys[index]
+        same_ends = (key.first ^ first) | (key.last ^ last) | (key.length ^ length) == 0
+        if same_ends and same_middle(key.address, address, length):
+            return index, slot
+        slot += np.uint64(1)
 
 
 @compiled
-def _evict(table: Any, kept: Any) -> None:
-    need_filter(table)
-    counters, cells, stored = table.counters, table.cells, address_of(table.item_bytes)
-    size = used = 0
-    for index in range(table.size):  # without branches, which the processor could not predict
-        counter = counters[index]
-        cell = np.uint64(counter.cell_hash & (len(cells) - 1))
-        cells[cell] = max(cells[cell], counter.count * (not kept[index]))
-        counters[np.uint64(size)] = counter
-        size += kept[index]
-    for index in range(size):
-        counter = counters[index]
-        if counter.start != used:
-            move(stored + used, stored + counter.start, counter.length)
-        counter.start = used
-        used += counter.length
-    table.size, table.used_bytes = size, used
-    _place_all(table)
+def add_rows(table: Any, data: int, offsets: Ints, weights: Floats, row: int, stop: int, limit: int) -> int:
+    """Counts rows until `stop`, or until the table has `limit` counters. Returns the row that it has reached."""
+    slots, keys, counts, seed = table.slots, table.keys, table.counts, table.seed
+    first_new = size = table.size
+    at, total = np.uint64(row), 0.0
+    while at < np.uint64(stop) and size < limit:
+        counts[np.uint64(size)] = 0.0
+        start, end = offsets[at], offsets[at + np.uint64(1)]
+        index, slot = find(slots, keys, size, data + start, end - start, seed)
+        slots[slot] = index
+        size += index == np.uint64(size)
+        weight = weights[at] if len(weights) else 1.0
+        counts[index] += weight
+        total += weight
+        at += np.uint64(1)
+    table.size, table.total = size, table.total + total
+    start_counters(table, first_new)
+    return np.int64(at)  # pyright: ignore[reportReturnType]
 
 
 @compiled
-def _place_all(table: Any) -> None:
-    slots, counters = table.slots, table.counters
+def start_counters(table: Any, first_new: int) -> None:
+    """Finishes the new counters: a new item may have been seen as often as its cell says."""
+    keys, cells, counts, errors, cell_hashes = table.keys, table.cells, table.counts, table.errors, table.cell_hashes
+    for index in range(np.uint64(first_new), np.uint64(table.size)):
+        cell_hashes[index] = cell_hash = hash_bytes(keys[index].address, keys[index].length, 0)
+        errors[index] = cell = cell_of(cells, cell_hash)
+        counts[index] += cell
+
+
+@compiled
+def place_all(table: Any) -> None:
+    slots, keys, seed = table.slots, table.keys, table.seed
     mask = np.uint64(len(slots) - 1)
     for slot in range(len(slots)):
         slots[slot] = -1
     for index in range(table.size):
-        slot = np.uint64(counters[index].place) & mask
+        key = keys[index]
+        slot = scatter(key.first, key.last, key.length, key.address, seed) & mask
         while slots[slot] >= 0:
             slot = (slot + np.uint64(1)) & mask
         slots[slot] = index
 
 
 @compiled
+def items_size(table: Any, first: int) -> int:
+    """The bytes of the items from this counter on."""
+    size = 0
+    for key in table.keys[first : table.size]:
+        size += key.length
+    return size
+
+
+@compiled
+def own_items(table: Any) -> None:
+    """Copies the items that still lie in the input. When the room runs out, those of evicted counters go."""
+    item_bytes, first, used = table.item_bytes, table.owned, table.used_bytes
+    if used + items_size(table, first) > len(item_bytes):
+        item_bytes, first, used = np.empty(2 * items_size(table, 0), np.uint8), 0, 0
+    for key in table.keys[first : table.size]:
+        move(address_of(item_bytes) + used, key.address, key.length)
+        key.address = address_of(item_bytes) + used
+        used += key.length
+    table.item_bytes, table.owned, table.used_bytes = item_bytes, table.size, used
+
+
+@compiled
 def bounds(table: Any, address: int, length: int) -> tuple[float, float]:
-    place = hash_bytes(address, length, table.seed)
-    index, _ = find(table.slots, table.counters, address_of(table.item_bytes), place, address, length)
-    if index < 0:
-        return 0.0, cell_of(table.cells, cell_hash_of(address, length))
-    counter = table.counters[index]
-    return counter.count - counter.error, counter.count
+    index, _ = find(table.slots, table.keys, table.size, address, length, table.seed)
+    if index == np.uint64(table.size):
+        return 0.0, cell_of(table.cells, hash_bytes(address, length, 0))
+    return table.counts[index] - table.errors[index], table.counts[index]

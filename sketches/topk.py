@@ -10,13 +10,14 @@ import pyarrow as pa
 from . import items as item_bytes
 from .column import Bytes, Floats, Ints
 from .compiler import BYTES, FLOATS, INT, INTS, kernel
+from .eviction import cut, insert, rest
 from .memory import address_of
 from .ranked import Entry, Number, plain, tidy
 from .runs import NO_WEIGHTS, SEED, held_items, rank_runs
 from .stored import absorb, checked_capacity, write
-from .table import MAX_CAPACITY, MAX_WEIGHT, TABLE, bounds, cut, insert, new_table
+from .table import MAX_CAPACITY, MAX_WEIGHT, TABLE, bounds, new_table, own_items
 
-_ROWS_AT_ONCE = 16_384  # encoded integers stay in the processor's cache
+_ROWS_AT_ONCE = 131_072  # integers are encoded in pieces, which reuse the same memory
 
 
 class TopK:
@@ -107,7 +108,7 @@ def _checked_weights(weights: Any, rows: int) -> Floats:
 
 @kernel(INT, INT)
 def _new(capacity: int, seed: int) -> Any:
-    return new_table(capacity, seed)
+    return new_table(capacity, seed, 0)
 
 
 @kernel(TABLE)
@@ -118,6 +119,8 @@ def _total(table: Any) -> float:
 @kernel(TABLE, BYTES, INTS, FLOATS)
 def _insert(table: Any, data: Bytes, offsets: Ints, weights: Floats) -> None:
     insert(table, address_of(data), offsets, weights, 0, len(offsets) - 1)
+    rest(table)
+    own_items(table)
 
 
 @kernel(BYTES)
@@ -128,12 +131,14 @@ def _capacity_of(stored: Bytes) -> int:
 @kernel(TABLE, BYTES)
 def _absorb(table: Any, stored: Bytes) -> None:
     absorb(table, address_of(stored), len(stored))
+    own_items(table)
 
 
 @kernel(TABLE, BYTES)
 def _merge(table: Any, stored: Bytes) -> None:
     absorb(table, address_of(stored), len(stored))
     cut(table)
+    own_items(table)
 
 
 @kernel(TABLE, BYTES)

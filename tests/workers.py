@@ -212,9 +212,12 @@ class Deployment:
 
     def __exit__(self, failure, *_):
         for worker in self.workers:
+            if failure:
+                worker.process.send_signal(signal.SIGUSR1)
+                time.sleep(0.1)
             worker.kill()
             if failure:
-                print(f"--- {worker.log_path.name}\n{worker.log[-6000:]}")
+                print(f"--- {worker.log_path.name}\n{worker.log[-12_000:]}")
         for subscriber in self._subscribers.values():
             subscriber.close()
 

@@ -1,5 +1,6 @@
 """`topstream run`."""
 
+import faulthandler
 import logging
 import signal
 import sys
@@ -38,6 +39,7 @@ def run(
     if not chosen <= set(ROLES):
         raise typer.BadParameter(f"choose from {', '.join(ROLES)}", param_hint="--role")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until there is something to flush
+    faulthandler.register(signal.SIGUSR1)  # prints where each thread is
     start_logging(logging.DEBUG if debug else logging.INFO, as_json=log_format == LogFormat.JSON)
     with exit_statuses():
         with quick_start():

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from tests.real_data import real_data
 from tests.sketches.exact import assert_promises, count, sketch_of
-from topstream.sketches import TopK
+from topstream.sketches import TopK, topk
 
 
 def rows(sketch, k=10):
@@ -171,12 +171,23 @@ def test_a_sketch_merges_with_itself_and_copies():
     assert_promises(twin, count(items))
 
 
-def test_how_the_input_is_cut_into_calls_does_not_matter():
-    items, whole, pieces = zipf(1, 40_000), TopK(50), TopK(50)
-    whole.update(items)
-    for piece in np.array_split(items, 37):
-        pieces.update(piece.tolist())
-    assert whole.to_bytes() == pieces.to_bytes()
+def test_the_secret_seed_changes_no_result(monkeypatch):
+    stored = sketch_of(zipf(1, 40_000), capacity=50).to_bytes()
+    monkeypatch.setattr(topk, "SEED", topk.SEED ^ 0x5DEECE66D)
+    assert sketch_of(zipf(1, 40_000), capacity=50).to_bytes() == stored
+
+
+def test_a_sketch_keeps_its_items_when_its_input_is_gone():
+    sketch, exact = TopK(20), count([])
+    for seed in range(200):
+        items = [f"{number} is an item of more than sixteen bytes" for number in zipf(seed, 15, distinct=300)]
+        buffer = bytearray("".join(items).encode())
+        offsets = pa.py_buffer(np.cumsum([0, *map(len, items)]))
+        sketch.update(pa.Array.from_buffers(pa.large_string(), len(items), [None, offsets, pa.py_buffer(buffer)]))
+        buffer[:] = bytes(len(buffer))
+        exact += count(items)
+    assert_promises(sketch, exact)
+    assert len(sketch.top(1000)) < 64
 
 
 def test_product_pages():

@@ -92,7 +92,7 @@ class Ranking(Model):
     history_ms: PositiveDuration = Field(7 * DAY_MS, alias="history")
     nulls: Literal["count", "skip"] = "count"
     max_groups: Count = Field(100_000, ge=1, le=100_000_000)
-    max_item_bytes: Size = Field(8 * 1024, alias="max_item_size", ge=1, le=128 * 1024)
+    max_item_bytes: Size = Field(8 * 1024, alias="max_item_size", ge=1, le=32 * 1024)
     metrics: Metrics = Field(default_factory=Metrics)
     alert: Alert | None = None
 

@@ -1,23 +1,21 @@
 """Every example file, and every block fenced as `yaml` in the manual, holds valid settings."""
 
 import re
-import textwrap
-from pathlib import Path
 
 import pytest
 
 from tests.config.minimal import MINIMAL
+from tests.manual import PAGES, ROOT, blocks
 from topstream.config.conditions import Condition
 from topstream.config.loading import load_settings, parse_settings
 from topstream.config.ranking import GroupTerm, Window
 from topstream.config.settings import Alert, Cache, Http, Metrics, Ranking, Settings, Source, Time, Topics
 from topstream.config.yaml_file import read_yaml
 
-ROOT = Path(__file__).resolve().parents[2]
 BLOCKS = [
-    pytest.param(textwrap.dedent(block), id=f"{page.name}-{number}")
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    for number, block in enumerate(re.findall(r"^ *```ya?ml\n(.*?)^ *```", page.read_text("utf-8"), re.S | re.M), 1)
+    pytest.param(block, id=f"{page.name}-{number}")
+    for page in PAGES
+    for number, block in enumerate(blocks(page, "yaml"), 1)
 ]
 
 

@@ -1,0 +1,46 @@
+import pytest
+
+from topstream.agents.failures import FatalError
+from topstream.agents.panes.folder import StoreFolder
+from topstream.agents.panes.rows import Change, Key, Kind, pane_value
+
+KEY, VALUE = Key(Kind.PANE, "top", 7, b""), pane_value(5, 1, b"a sketch")
+DAY_MS = 86_400_000
+
+
+def fill(path):
+    folder = StoreFolder(path, "topic id", DAY_MS)
+    store = folder.keep([0], now_ms=1000)[0]
+    store.apply([Change(KEY, VALUE)])
+    store.commit(42, now_ms=1000, at_end=True)
+    return folder, store
+
+
+@pytest.mark.parametrize(
+    ("topic_id", "now_ms", "expected"),
+    [("topic id", DAY_MS, (VALUE, 42)), ("another", 2000, (None, 0)), ("topic id", DAY_MS + 1001, (None, 0))],
+)
+def test_a_store_is_kept_only_if_it_can_catch_up(tmp_path, topic_id, now_ms, expected):
+    fill(tmp_path)[0].close()
+    store = StoreFolder(tmp_path, topic_id, DAY_MS).keep([0], now_ms)[0]
+    assert (store.get(KEY), store.next_offset) == expected
+
+
+def test_what_was_not_committed_is_gone_at_the_next_start(tmp_path):
+    folder, store = fill(tmp_path)
+    store.apply([Change(KEY, None)])
+    assert (store.get(KEY), store.panes("top", range(9))) == (None, [])
+    store = folder.keep([0], 2000)[0]
+    assert (store.get(KEY), store.panes("top", range(9))) == (VALUE, [7])
+
+
+def test_workers_that_share_a_folder_get_stores_of_their_own(tmp_path):
+    _folder, store = fill(tmp_path)
+    assert StoreFolder(tmp_path, "topic id", DAY_MS).keep([0], 2000)[0].get(KEY) is None
+    assert store.get(KEY) == VALUE
+
+
+def test_a_folder_that_cannot_be_made_is_a_clear_error(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(FatalError, match="data_dir must be writable"):
+        StoreFolder(tmp_path / "file" / "below", "topic id", DAY_MS).keep([0], 0)

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from queue import Empty, SimpleQueue
+from threading import Thread
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
@@ -13,6 +15,7 @@ from .errors import asking, failing_as
 from .properties import producer_properties
 
 TIMEOUT_S = 15
+_OFFSETS_WAIT_S = 8
 _SHORT_WAIT_S = 3
 
 
@@ -54,8 +57,8 @@ class Transactions:
                 for record in records:
                     _produce(producer, record, track if record.tracked else None)
                 if positions := [TopicPartition(*partition, offset) for partition, offset in offsets().items()]:
-                    producer.send_offsets_to_transaction(positions, member, TIMEOUT_S)
-                producer.commit_transaction(TIMEOUT_S)
+                    self._call(producer.send_offsets_to_transaction, positions, member, timeout_s=_OFFSETS_WAIT_S)
+                self._call(producer.commit_transaction, timeout_s=TIMEOUT_S)
         except BaseException:
             self._abort()
             raise
@@ -70,9 +73,31 @@ class Transactions:
 
     def _abort(self) -> None:
         try:
-            self._producer.abort_transaction(_SHORT_WAIT_S)
-        except KafkaException:
+            if self._ready:
+                self._call(self._producer.abort_transaction, timeout_s=_SHORT_WAIT_S)
+        except (KafkaException, AbortedError):
             self.close()
+
+    def _call(self, function: Callable[..., None], *arguments: Any, timeout_s: float) -> None:
+        """librdkafka can overrun its timeout for good after a coordinator has gone (its issues 5456 and 5511).
+
+        So the call gets a thread that can be left behind, with its producer. The next producer fences that one.
+        """
+        outcome: SimpleQueue[Exception | None] = SimpleQueue()
+
+        def run() -> None:
+            try:
+                outcome.put(function(*arguments, timeout_s))
+            except Exception as error:
+                outcome.put(error)
+
+        Thread(target=run, name="transaction", daemon=True).start()
+        try:
+            if error := outcome.get(timeout=timeout_s + 1):
+                raise error
+        except Empty:
+            self.close()
+            raise AbortedError("the Kafka client did not answer in time") from None
 
 
 def _produce(producer: Any, record: Record, on_delivery: Callable[[KafkaError | None, Message], None] | None) -> None:

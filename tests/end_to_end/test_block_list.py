@@ -14,6 +14,11 @@ from tests.workers import Deployment, now_ms
 MINUTE_MS = 60_000
 
 
+def last_list(output):
+    lines = output.read_text().split("\n")[:-1]
+    return json.loads(lines[-1]) if lines else None
+
+
 def test_the_block_list_stays_right_through_revisions_parts_and_quiet_groups(broker, program, tmp_path):
     program("kcat"), program("jq")
     start_ms = now_ms() // MINUTE_MS * MINUTE_MS - 60 * MINUTE_MS
@@ -36,10 +41,7 @@ def test_the_block_list_stays_right_through_revisions_parts_and_quiet_groups(bro
         def step(minute, site, hits, expected):
             events = [{"client": client, "hits": count, "site": site} for client, count in hits.items()]
             run.produce(events, timestamp=start_ms + minute * MINUTE_MS + 30_000)
-            for output in outputs:
-                wait_until(
-                    lambda: [json.loads(line) for line in output.read_text().split("\n")[-2:-1]] == [sorted(expected)]
-                )
+            wait_until(lambda: [last_list(output) for output in outputs] == [sorted(expected)] * 2)
 
         many = [f"{number:04}" * 500 for number in range(300)]
         step(0, "a", {"x": 999, "y": 1000}, ["y"])

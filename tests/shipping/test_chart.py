@@ -1,12 +1,12 @@
 """What the chart renders. No cluster is involved."""
 
 import json
-import re
 
 import pytest
 import yaml
 from kubernetes_validate import ValidationError, validate
 
+from tests.manual import blocks
 from tests.shipping.charts import CHART, ROOT, SETTINGS, HelmError, by_name, of_kind, pods_of, secret_value, selected
 
 pytestmark = pytest.mark.shipping
@@ -33,7 +33,7 @@ EVERYTHING = {name: {"enabled": True} for name in OPTIONAL} | {
 }
 LEAST = {"token": {"enabled": False}, "podDisruptionBudget": {"enabled": False}}
 OPERATORS_KINDS = ("ServiceMonitor", "PrometheusRule", "ScaledObject")  # Kubernetes has no schemas for these
-DOCUMENTED = re.findall(r"^```yml helm\n(.*?)^```", (ROOT / "docs/deployment.md").read_text("utf-8"), re.S | re.M)
+DOCUMENTED = blocks("docs/deployment.md", "yml")
 
 
 def assert_valid(manifests, version="1.27"):

@@ -48,6 +48,7 @@ class Partial(msgspec.Struct, tag="partial"):
     events: list[int]
     sketches: list[bytes]
     forwarded: bool = False  # by merge, to the partition of the overflow group
+    resets: int = 0  # of a forwarded one: how often its ranking had been reset, as it may arrive after one more
 
 
 class Mark(msgspec.Struct):

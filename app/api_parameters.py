@@ -12,7 +12,8 @@ from ..agents.messages import NO_GROUP, OVERFLOW_GROUP
 from ..agents.serve.standing import Standing
 from ..config.values import duration_ms, nearest
 from ..sketches.column import Column
-from ..sketches.items import OBJECT, compose, encode
+from ..sketches.item_format import OBJECT
+from ..sketches.items import compose, encode
 from ..sketches.windows import DAY_MS, MAX_TIME_MS, MIN_TIME_MS
 
 MAX_K = 10_000
@@ -42,7 +43,7 @@ def checked(pairs: Iterable[tuple[str, str]], names: Collection[str]) -> dict[st
 
 def time_ms(text: str, now_ms: int, timezone: str | None) -> int:
     """Raises ValueError. A `+` that was not escaped in the URL arrives as a space."""
-    if re.fullmatch("-?[0-9]{1,25}", text):
+    if re.fullmatch("-?[0-9]{1,25}", text) and not re.fullmatch("(19|20)[0-9]{2}[01][0-9][0-3][0-9]", text):  # a date
         if 10**9 <= int(text) < 10**10:
             raise ValueError("looks like epoch seconds: give milliseconds")
         return int(text)

@@ -13,7 +13,7 @@ from ..agents.events.columns import Rows
 from ..agents.kafka.acls import needed_acls
 from ..agents.kafka.cluster import KafkaCluster
 from ..agents.kafka.session import event_reader
-from ..agents.kafka.topics import missing_topics, plan_topics
+from ..agents.kafka.topics import create_topics, missing_topics, plan_topics
 from ..agents.messages import Definition
 from ..agents.metrics import Metrics
 from ..agents.panes.lookup import look_up_ledger
@@ -36,7 +36,9 @@ def report(settings: Settings) -> Iterator[str]:
     cluster = KafkaCluster(settings.kafka, names)
     missing = missing_topics(cluster, settings)
     yield f"\nConnected. {f'A worker will create {len(missing)} of' if missing else 'Found all'} our topics."
-    if not missing:
+    if missing:
+        create_topics(cluster, missing, settings.topics.replication, dry_run=True)
+    else:
         refuse_changed(settings, look_up_ledger(cluster, names))
     for source in settings.sources:
         if settings.rankings_of(source):
@@ -64,7 +66,7 @@ def _source(settings: Settings, name: str, cluster: KafkaCluster, problems: list
     counting = CountJob(settings, name, cluster, Metrics()).counting
     with closing(event_reader(settings, counting.decoder)) as reader:
         sample = take_sample(counting, reader, cluster.log_ranges(partitions, stable=True), now_ms())
-    outcomes = ", ".join(f"{count:,} {outcome}" for outcome, count in sample.outcomes.items())
+    outcomes = ", ".join(f"{outcome} {count:,}" for outcome, count in sample.outcomes.items())
     yield f"\nSource {name}: {sample.outcomes.total():,} records sampled from {len(partitions)} partitions: {outcomes}"
     yield from _rejects(sample, None)
     for definition in counting.definitions:
@@ -86,7 +88,7 @@ def _ranking(sample: Sample, definition: Definition) -> Iterator[str]:
     yield from [line for rows in parts[:_ROWS_SHOWN] for line in _rows(rows)][:_ROWS_SHOWN]
     yield from _rejects(sample, definition.name)
     if size := sample.storage_bytes(definition):
-        yield f"    Storage: about {decimal(size)} of panes at this rate, in Kafka and in each worker that serves"
+        yield f"    Storage: up to about {decimal(size)} of panes at this rate, in Kafka and in each worker that serves"
 
 
 def _rows(rows: Rows) -> Iterator[str]:

@@ -13,7 +13,8 @@ STALLED_MS = 30_000  # longer than taking over from a killed worker takes
 
 
 class Health:
-    def __init__(self, clock: Clock, metrics: Metrics) -> None:
+    def __init__(self, clock: Clock, metrics: Metrics, flush_ms: int) -> None:
+        self._patience_ms = STALLED_MS + flush_ms
         self._clock, self._metrics = clock, metrics
         self._progress_ms: dict[str, Callable[[], int]] = {}
         self._awaited: dict[str, Callable[[], bool]] = {}
@@ -48,7 +49,11 @@ class Health:
         last_ms = {agent: progress_ms() for agent, progress_ms in dict(self._progress_ms).items()}
         last_ms["the connection to Kafka"] = self._kafka_heard_ms
         stalls_ms = {name: self._clock() - time_ms for name, time_ms in last_ms.items()}
-        return [f"{name} has made no progress for {ms // 1000} s" for name, ms in stalls_ms.items() if ms > STALLED_MS]
+        return [
+            f"{name} has made no progress for {ms // 1000} s"
+            for name, ms in stalls_ms.items()
+            if ms > self._patience_ms
+        ]
 
     def reasons_not_ready(self) -> list[str]:
         outage = [] if self.kafka_up else ["Kafka can't be reached"]

@@ -20,7 +20,7 @@ def answer_table(endpoint: str, body: bytes) -> RenderableType:
         parts = [snapshot_table(answer)]
     else:
         parts = [Text(title_of(answer), "bold"), *(_movers(answer) if endpoint == "movers" else _item(answer))]
-    return Group(*parts, _note(f"as of {answer.as_of or 'no report yet'}, watermark {answer.watermark or 'none yet'}"))
+    return Group(*parts, _note(f"as of: {answer.as_of or 'unknown'}, watermark: {answer.watermark or 'none yet'}"))
 
 
 def _movers(answer: Any) -> Iterator[RenderableType]:

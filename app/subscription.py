@@ -13,7 +13,7 @@ from ..agents.records import Names
 logger = logging.getLogger(__name__)
 
 _WAIT_S = 0.25
-_SILENCE_S = 10
+_SILENCE_S = 5
 
 
 def follow_snapshots(

@@ -3,10 +3,11 @@
 import gc
 import logging
 import os
+import signal
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -32,6 +33,8 @@ def exit_statuses() -> Iterator[None]:
 
     try:
         yield
+    except BrokenPipeError:  # the reader has all it wants, as `head` does
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush on exit fails again
     except (SettingsError, FatalError, UnavailableError) as error:
         print(f"topstream: {str(error).translate(_CONTROLS)}", file=sys.stderr)
         raise typer.Exit(2 if isinstance(error, SettingsError) else 1) from None
@@ -47,6 +50,14 @@ def quick_start() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+@contextmanager
+def until_signalled() -> Iterator[None]:
+    """For a command that runs until it is told to stop: SIGTERM and Ctrl-C are how it ends, and no failure."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        yield
 
 
 def start_logging(level: int = logging.INFO, *, as_json: bool = False) -> None:

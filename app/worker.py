@@ -46,7 +46,7 @@ class Worker(mode.Service):
         super().__init__()
         self._settings, self._roles, self._prepare = settings, roles, prepare
         self._names, self._metrics, self._turn = Names(settings.id), Metrics(), threading.Lock()
-        self._health = Health(now_ms, self._metrics)
+        self._health = Health(now_ms, self._metrics, settings.flush_ms)
         self._cluster = KafkaCluster(settings.kafka, self._names)
         self._app = runtime.make_app(settings.id, settings.http)
         self._sources = [name for name in settings.sources if settings.rankings_of(name)] if "count" in roles else []
@@ -106,7 +106,13 @@ class Worker(mode.Service):
     def _set_up(self) -> PanesTopic:
         panes = self._prepare(self._cluster, self._settings)
         if self._sources:
-            refuse_changed(self._settings, look_up_ledger(self._cluster, self._names))
+            ledger = look_up_ledger(self._cluster, self._names)
+            refuse_changed(self._settings, ledger)
+            for name, state in ledger.rankings.items():
+                if state.definition.source not in self._sources:
+                    logger.warning(
+                        "The source of %s is not counted here. If nowhere, delete it by `topstream reset`", name
+                    )
         return panes
 
     def _drive(self, name: str, open_work: Callable[[], Reading]) -> Drive:
@@ -121,7 +127,7 @@ class Worker(mode.Service):
 
     def _open_merge(self) -> Runner:
         settings, names = self._settings, self._names
-        job = MergeJob(names, self._cluster, self._folder("merge"), self._metrics)
+        job = MergeJob(names, settings.topics.partitions, self._cluster, self._folder("merge"), self._metrics)
         session = KafkaSession(settings.kafka, names.merge_group, [names.partials], self._cluster.reader())
         return Runner(job, session, settings.flush_ms, now_ms, self._metrics, self._turn)
 

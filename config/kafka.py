@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from .values import nearest
+
 _OURS = "topstream sets this itself: "
 _REFUSED = {
     r"group\.id|transactional\.id": _OURS + "groups and transactions are named after id",
@@ -38,6 +40,13 @@ _REFUSED = {
     r".*[^a-z0-9._].*": "a property is written in lower case with dots, then a colon, a space and its value",
     r"sasl\.kerberos\..*": "Kerberos (GSSAPI) is not supported; use SCRAM, PLAIN, OAUTHBEARER or mutual TLS",
 }
+_COMMON = """
+    bootstrap.servers client.id client.rack compression.type debug linger.ms message.max.bytes security.protocol
+    sasl.mechanism sasl.username sasl.password sasl.oauthbearer.method sasl.oauthbearer.client.id
+    sasl.oauthbearer.client.secret sasl.oauthbearer.token.endpoint.url sasl.oauthbearer.scope ssl.ca.location
+    ssl.ca.pem ssl.certificate.location ssl.key.location ssl.key.password ssl.endpoint.identification.algorithm
+    enable.ssl.certificate.verification
+""".split()  # noqa: SIM905
 _MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER")
 
 
@@ -48,10 +57,26 @@ def kafka_problems(properties: Mapping[Any, Any]) -> Iterator[tuple[str, str]]:
     for name in map(str, properties):
         # librdkafka takes a topic's property with or without this prefix.
         bare = name.removeprefix("topic.")
-        yield from ((name, reason) for pattern, reason in _REFUSED.items() if re.fullmatch(pattern, bare))
+        reasons = [reason for pattern, reason in _REFUSED.items() if re.fullmatch(pattern, bare)]
+        if not reasons and not _librdkafka_knows(name):
+            reasons = [f"is no property of librdkafka{nearest(name, _COMMON)}"]
+        yield from ((name, reason) for reason in reasons)
     name = "sasl.mechanisms" if "sasl.mechanisms" in properties else "sasl.mechanism"
     uses_sasl = str(properties.get("security.protocol")).lower().startswith("sasl")
     if (uses_sasl or name in properties) and properties.get(name) not in _MECHANISMS:
         yield name, f"should be one of {', '.join(_MECHANISMS)}; GSSAPI (Kerberos), Kafka's default, is not supported"
     elif name in properties and not uses_sasl:
         yield "security.protocol", "should be SASL_SSL or SASL_PLAINTEXT, or the SASL settings have no effect"
+
+
+def _librdkafka_knows(name: str) -> bool:
+    """It has no list to ask for, but names the first property that it doesn't know. The second stops it in time."""
+    from confluent_kafka import KafkaException, Producer  # `topstream top` has no use for it
+
+    try:
+        Producer({name: "", "no.client.is.wanted": ""})
+    except KafkaException as error:
+        return f'No such configuration property: "{name}"' not in str(error.args[0].str())
+    except (TypeError, ValueError):  # a name for one of the Python client's callbacks
+        pass
+    return False

@@ -148,7 +148,9 @@ def _pattern_problems(source: Source, place: Place, rankings: Mapping[Any, Ranki
         return
     names = group_names(source.pattern)
     uses = [((*place, "time"), source.time.field)] if source.time else []
-    uses += [(at, path) for at, ranking in rankings.items() for path in (*ranking.counted_paths, *ranking.where)]
+    for at, ranking in rankings.items():
+        uses += [((*at, name), term.field) for name in ("item", "group_by") for term in getattr(ranking, name)]
+        uses += [((*at, name), path) for name in ("weight", "where") for path in getattr(ranking, name)]
     for at, path in uses:
         if path not in names and parse_path(path)[0].name not in (KEY, HEADERS):
-            yield at, f"a field is not among the groups of the pattern{nearest(path, names)}"
+            yield at, f"{path} is not among the groups of the pattern{nearest(path, names)}"

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 import numba
 from numba import types
 from numba.core import caching, config
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -108,6 +109,11 @@ class _Cache(caching.FunctionCache):
             locators = (caching.UserProvidedCacheLocator,)
         folders = [locator(function, inspect.getfile(function)).get_cache_path() for locator in locators]
         self._cache_file = _Files(folders, self._impl.filename_base, _source_digest(function.__module__))
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Numba's own first loads all that it would need to compile, which is a tenth of a second at each start."""
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)
 
 
 @cache

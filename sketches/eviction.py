@@ -7,7 +7,7 @@ import numpy as np
 from .column import Floats, Ints
 from .compiler import compiled
 from .selection import threshold
-from .table import add_rows, need_filter, place_all, reserve, size_limit, working_limit
+from .table import add_rows, filter_size, place_all, reserve, size_limit, widen_filter, working_limit
 
 
 @compiled
@@ -61,7 +61,7 @@ def _keep_largest(values: Floats, wanted: int, kept: Any, seed: int) -> None:
 
 @compiled
 def _evict(table: Any, kept: Any) -> None:
-    need_filter(table)
+    widen_filter(table, filter_size(table.capacity))
     counts, cell_hashes, cells = table.counts, table.cell_hashes, table.cells
     survivors, size = np.empty(table.capacity + 1, np.int64), 0
     for index in range(len(kept)):  # without branches, which the processor could not predict

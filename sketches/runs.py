@@ -21,6 +21,7 @@ from .stored import absorb, write
 from .table import bounds, items_size, new_table
 
 SEED = secrets.randbits(63)  # places counters; secret, since attackers choose the items
+_HAIR_LESS = 1 - 1e-15  # 0.07 * 100 is above 7
 NO_WEIGHTS = np.empty(0)
 
 Runs = Sequence[Sequence[bytes]]
@@ -119,7 +120,7 @@ def _rank(
     entry = 0
     for run in range(len(runs) - 1):
         table = _merged(data, offsets, runs[run], runs[run + 1], capacity, seed)
-        order, unlisted[run] = leaders(table, k, max(at_least, share * table.total))
+        order, unlisted[run] = leaders(table, k, max(at_least, share * table.total * _HAIR_LESS))
         items = with_room(items, item_ends[entry], items_size(table, 0))
         for index in order:
             key = table.keys[index]

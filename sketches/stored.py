@@ -39,10 +39,10 @@ from .table import (
     filter_size,
     find,
     items_size,
-    need_filter,
     reserve,
     size_limit,
     start_counters,
+    widen_filter,
 )
 
 VERSION = 1
@@ -105,7 +105,8 @@ def checked_capacity(start: int, length: int) -> int:
     if load64(start + length - _CHECKSUM_BYTES) != hash_bytes(start, length - _CHECKSUM_BYTES, 0):
         raise ValueError("the sketch's checksum does not match: it is damaged or cut short")
     capacity, size, cells = load32(start + 4), load32(start + 8), load32(start + 12)
-    if not (1 <= capacity <= MAX_CAPACITY and size < size_limit(capacity) and cells in (0, filter_size(capacity))):
+    fits = 1 <= capacity <= MAX_CAPACITY and size < size_limit(capacity) and cells <= filter_size(capacity)
+    if not fits or cells & (cells - 1):
         raise ValueError("the sketch claims an impossible size")
     return capacity
 
@@ -167,7 +168,7 @@ def _find_all(table: Any, lengths: Floats, at: int) -> Any:
 @compiled
 def _add_filter(table: Any, theirs: Floats) -> None:
     """A larger filter folds onto ours by its maxima, in place; a smaller one repeats."""
-    need_filter(table)
+    widen_filter(table, min(len(theirs), filter_size(table.capacity)))
     cells = table.cells
     for cell in range(len(cells), len(theirs)):
         theirs[cell & (len(cells) - 1)] = max(theirs[cell & (len(cells) - 1)], theirs[cell])

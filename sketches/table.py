@@ -46,7 +46,7 @@ TABLE = _TableType(
         ("errors", types.float64[::1]),
         ("cell_hashes", types.int64[::1]),
         ("slots", types.int32[::1]),  # open addressing; a counter's index, or -1
-        ("cells", types.float64[::1]),  # empty until something is evicted
+        ("cells", types.float64[::1]),  # no larger than those merged in, until something is evicted
         ("owned", types.int64),  # how many of the first counters point into `item_bytes`
         ("item_bytes", types.uint8[::1]),
         ("used_bytes", types.int64),
@@ -108,9 +108,13 @@ def _grown(array: Any, used: int, room: int) -> Any:
 
 
 @compiled
-def need_filter(table: Any) -> None:
-    if len(table.cells) == 0:
-        table.cells = np.zeros(filter_size(table.capacity))
+def widen_filter(table: Any, size: int) -> None:
+    """To a power of two. Its cells repeat, so every item keeps its bound."""
+    old = table.cells
+    if size > len(old):
+        cells = table.cells = np.zeros(size)
+        for cell in range(size if len(old) else 0):
+            cells[cell] = old[cell & (len(old) - 1)]
 
 
 @inlined

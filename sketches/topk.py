@@ -62,6 +62,8 @@ class TopK:
 
     def merge(self, other: "TopK") -> None:
         """Adds what another sketch has seen. The capacities may differ; this one keeps its own."""
+        if not isinstance(other, TopK):
+            raise TypeError(f"a TopK merges with a TopK, not with {type(other).__name__}")
         _merge(self._table, np.frombuffer(other.to_bytes(), np.uint8))
 
     def top(self, k: int = 10) -> list[Entry]:

@@ -39,7 +39,7 @@ def refuse_changed(settings: Settings, ledger: Ledger) -> None:
 class CountJob:
     def __init__(self, settings: Settings, source_name: str, cluster: Cluster, metrics: Metrics) -> None:
         self.name = f"count.{source_name}"
-        self._names, self._cluster = Names(settings.id), cluster
+        self._names, self._partitions, self._cluster = Names(settings.id), settings.topics.partitions, cluster
         source = settings.sources[source_name]
         extractor = Extractor(source, settings.rankings_of(source_name))
         self.counting = Counting(
@@ -68,12 +68,7 @@ class CountJob:
         if new := committed.keys() - progress.keys():
             progress |= self._first_positions(new, session, now_ms)
         session.reader.assign({partition: state.next_offset for partition, state in progress.items()})
-        partials = self._names.partials
-        return CountStep(
-            self.counting,
-            progress,
-            Outbox(partials, self._cluster.partition_counts([partials])[partials], session.sender),
-        )
+        return CountStep(self.counting, progress, Outbox(self._names.partials, self._partitions, session.sender))
 
     def close(self) -> None:
         pass
@@ -99,5 +94,5 @@ class CountJob:
         raise FatalError(
             f"the group {self._names.count_group(self.counting.source_name)} has lost its offset for {partition.topic} "
             f"partition {partition.number}, which was counted up to offset {offset}: starting over would count events "
-            "twice. Set the group's offsets again, or delete each ranking of this source with `topstream reset`"
+            "twice. Set the group's offsets again, or give the source and its rankings new names"
         )

@@ -36,7 +36,7 @@ class Sample:
             self.examples[rejects.ranking, rejects.reason] = (block.partition, int(block.offsets[rejects.records[0]]))
 
     def storage_bytes(self, definition: Definition) -> int | None:
-        """Roughly what a full history of panes takes if the sample's rate holds and no item repeats."""
+        """Roughly what a full history of panes takes if the sample's rate holds."""
         parts = [rows for rows in self.rows.get(definition.name, []) if len(rows.items)]
         if not parts:
             return None
@@ -45,6 +45,8 @@ class Sample:
         groups = len({group for rows in parts if rows.groups is not None for group in rows.groups.to_list()}) or 1
         pane_ms = definition.windows.pane_ms or definition.history_ms
         rows_per_sketch = self.records_per_ms * pane_ms * count / self.outcomes.total() / groups
+        if 10 * (distinct := len({item for rows in parts for item in rows.items.to_list()})) < count:
+            rows_per_sketch = min(rows_per_sketch, distinct)  # the sample has seen about all items
         sketch_bytes = _PANE_BYTES + min(rows_per_sketch, definition.capacity) * (item_bytes + _COUNTER_BYTES)
         sketch_bytes += _FILTER_BYTES * definition.capacity if rows_per_sketch > definition.capacity else 0
         return int(sketch_bytes * groups * max(1, definition.history_ms // pane_ms))

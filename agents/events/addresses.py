@@ -11,7 +11,7 @@ import numpy as np
 
 from ...sketches.column import Bytes, Column, Ints, Mask
 from ...sketches.compiler import BYTES, INT, INTS, compiled, inlined, kernel
-from ...sketches.items import NULL, OBJECT
+from ...sketches.item_format import NULL, OBJECT
 from ...sketches.memory import address_of, load8, load32, load64, move, store8, store32, store64
 from .scanning import COLON, DOT, SLASH, ZERO, digits, is_blank, is_digit, peek, peek_lower, trimmed
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...config.settings import Ranking, Source
 from ...sketches.column import Ints, Mask
-from ...sketches.items import NULL
+from ...sketches.item_format import NULL
 from ...sketches.windows import HOUR_MS, MAX_TIME_MS, MIN_TIME_MS
 from .columns import Events, Extraction, Rejects
 from .readings import Faults, Readings

@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from ...sketches.column import Bytes, Column, Floats, Ints, Mask
 from ...sketches.compiler import BYTES, INTS, inlined, kernel
-from ...sketches.items import BIG_INTEGER, FRACTION, INTEGER, NULL, number_at
+from ...sketches.item_format import BIG_INTEGER, FRACTION, INTEGER, NULL, number_at
 from ...sketches.memory import address_of, move
 from .scanning import DOT, MINUS, PLUS, after_digits, is_blank, peek, peek_lower, trimmed
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from ...config.ranking import Ranking, Term
 from ...sketches.column import Column, Floats, Ints, Mask
-from ...sketches.items import NULL, OBJECT, compose
+from ...sketches.item_format import NULL, OBJECT
+from ...sketches.items import compose
 from .columns import Rows
 from .readings import Faults, Readings
 

@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...sketches.column import Bytes, Column, Mask
-from ...sketches.items import INTEGER, NULL, OBJECT, TEXT, tags
+from ...sketches.item_format import INTEGER, NULL, OBJECT, TEXT
+from ...sketches.items import tags
 
 _ENCODED_INTEGER = np.dtype([("tag", "u1"), ("bits", ">i8")])
 

@@ -9,7 +9,7 @@ import numpy as np
 from ...config.source import EPOCH_UNITS_NS
 from ...sketches.column import Bytes, Column, Ints, Mask
 from ...sketches.compiler import BYTES, INT, INTS, compiled, inlined, kernel
-from ...sketches.items import FRACTION, INTEGER, NULL, number_at
+from ...sketches.item_format import FRACTION, INTEGER, NULL, number_at
 from ...sketches.memory import address_of, load8, load64, store8, swap_bytes
 from ...sketches.windows import DAY_MS, MAX_TIME_MS, MIN_TIME_MS
 from .dates import INVALID_MS, PARTS, after_weekday, civil_ms, clear, parts_ms, read_clock, read_layout

@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 
 from ...config.conditions import Condition, Scalar, number_in
 from ...sketches.column import Floats, Mask
-from ...sketches.items import NULL, TEXT, encode
+from ...sketches.item_format import NULL, TEXT
+from ...sketches.items import encode
 from .readings import Readings
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

@@ -12,7 +12,8 @@ from ...config.conditions import Condition
 from ...config.settings import Ranking, Source
 from ...sketches.column import Bytes, Column, Floats, Ints, Mask
 from ...sketches.compiler import BYTES, INTS, kernel
-from ...sketches.items import NULL, encode
+from ...sketches.item_format import NULL
+from ...sketches.items import encode
 from ...sketches.memory import address_of, load8
 from ..events.columns import Events
 from ..events.fields import one_each

@@ -45,7 +45,7 @@ class KafkaCluster:
                 with asking(f"describe the topic {topic}"):
                     raise KafkaException(metadata.error)
         self.admin.poll(0)
-        self._counts = self._counts | found
+        self._counts = self._counts | dict.fromkeys(topics, 0) | found
         return found
 
     def partition_counts(self, topics: Collection[str]) -> dict[str, int]:

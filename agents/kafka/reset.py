@@ -19,7 +19,7 @@ def refuse_while_counting(cluster: KafkaCluster, names: Names, definition: Defin
         members = cluster.admin.describe_consumer_groups([group], request_timeout=TIMEOUT_S)[group].result().members
     if members:
         raise FatalError(
-            f"{len(members)} workers are counting {definition.source}: stop them first. One that was killed counts as "
+            f"workers are counting {definition.source}: stop them first. One that was killed counts as "
             "running for 10 s. To change a ranking with no stop, give it a new name"
         )
 

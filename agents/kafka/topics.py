@@ -51,7 +51,7 @@ def prepare_topics(cluster: KafkaCluster, settings: Settings) -> PanesTopic:
     plans = plan_topics(settings)
     missing = missing_topics(cluster, settings)
     if missing:
-        _create(cluster, missing, settings.topics.replication)
+        create_topics(cluster, missing, settings.topics.replication)
     found = cluster.describe([plan.name for plan in plans])
     if len(found) < len(plans):
         raise UnavailableError("the new topics are not ready yet")
@@ -80,14 +80,18 @@ def missing_topics(cluster: KafkaCluster, settings: Settings) -> list[TopicPlan]
     if missing and not settings.topics.create:
         raise FatalError(
             f"topics.create is false, and these topics are missing: {', '.join(plan.name for plan in missing)}. "
-            "`topstream check` lists their settings"
+            "Their settings are at the top of the output of `topstream check`"
         )
     return missing
 
 
-def _create(cluster: KafkaCluster, plans: list[TopicPlan], replication: int | None) -> None:
+def create_topics(
+    cluster: KafkaCluster, plans: list[TopicPlan], replication: int | None, dry_run: bool = False
+) -> None:
     topics = [NewTopic(plan.name, plan.partitions, replication or -1, config=plan.config) for plan in plans]
-    for name, future in cluster.admin.create_topics(topics, request_timeout=4 * TIMEOUT_S).items():
+    for name, future in cluster.admin.create_topics(
+        topics, request_timeout=4 * TIMEOUT_S, validate_only=dry_run
+    ).items():
         error = future.exception()
         if not (isinstance(error, KafkaException) and error.args[0].code() == KafkaError.TOPIC_ALREADY_EXISTS):
             with asking(f"create the topic {name}"):

@@ -1,5 +1,6 @@
 """Alerts: an item fires when its lower bound in a window passes, and resolves when a later window closes below."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal
 
@@ -30,6 +31,7 @@ class Alerts:
         self._output, self._state, self._definition = output, state, state.definition
         self._closed_below = state.closed_below
         self._passed_before: dict[tuple[int, bytes], set[bytes]] = {}
+        self._told: defaultdict[bytes, set[bytes]] = defaultdict(set)
 
     def remember(self, amended: Iterable[View]) -> None:
         """Call it before late events reach the store: only what they push over the line is news."""
@@ -54,7 +56,10 @@ class Alerts:
         old, old_size = self._load(view.group)
         fired = [item for item in passing if item not in old]
         if self._is_past(view):  # the window that would resolve it has closed already
-            fired = [item for item in fired if item not in self._passed_before.get((view.window, view.group), ())]
+            told = self._told[view.group]  # once for all the hopping windows that the same events amend
+            told.update(self._passed_before.get((view.window, view.group), ()))
+            fired = [item for item in fired if item not in told]
+            told.update(fired)
             yield from self._announce("firing", view, fired)
             if fired:
                 newest_closed = self._closed_below[0] - (view.group >= self._closed_below[1])

@@ -32,7 +32,8 @@ def expire(output: Output, state: RankingState, clock_ms: int) -> Iterator[Recor
 def erase(output: Output, state: RankingState) -> Generator[Record, None, bool]:
     """Deletes panes with their snapshots, and resolves alerts. Returns whether the ranking is gone."""
     store, definition, windows = output.store, state.definition, state.definition.windows
-    panes = store.deletions(Kind.PANE, definition.name, ALL_NUMBERS, _ROWS_AT_ONCE)
+    most = _ROWS_AT_ONCE // len(windows.panes_of(0))
+    panes = store.deletions(Kind.PANE, definition.name, ALL_NUMBERS, most)
     published = {
         (window, key.group)
         for key, _, _ in panes
@@ -43,7 +44,7 @@ def erase(output: Output, state: RankingState) -> Generator[Record, None, bool]:
         place = (group_fields(definition, group), edges(windows, window)[0])
         yield from output.snapshot_values(state, window, group, place, [None])
     yield from output.write(panes)
-    if len(panes) == _ROWS_AT_ONCE:
+    if len(panes) == most:
         return False
     for key, _, _ in store.deletions(Kind.FIRING, definition.name, ALL_NUMBERS):
         yield from Alerts(output, state).resolve_all(key.group)

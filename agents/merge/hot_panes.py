@@ -3,10 +3,11 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from ...sketches.runs import merge_runs
 from ..messages import OVERFLOW_GROUP, Partial
-from ..panes.ledger import RankingState
+from ..panes.ledger import BEFORE_ALL, RankingState
 from ..panes.rows import Change, Key, Kind, events_of, pane_value, sketch_of
 from ..panes.store import PaneStore
 
@@ -34,6 +35,7 @@ class HotPanes:
         self._overflow: defaultdict[int, _Hot] = defaultdict(_Hot)
         self._room: dict[int, int] = {}
         self._filled: set[int] = set()
+        self._to_publish: set[tuple[int, bytes]] = set()
         self._clock_ms = 0
         self.changed: defaultdict[int, list[bytes]] = defaultdict(list)  # groups, by pane
         self.added: defaultdict[int, list[bytes]] = defaultdict(list)  # those that are new to their pane
@@ -49,15 +51,15 @@ class HotPanes:
             if pane < self._state.floor_pane:
                 self.expired_events += events
                 continue
-            hot = self._hot.get((pane, group)) or self._load(pane, group)
-            cost += len(sketch) + (SKETCH_COST // 8 if hot.sketches else SKETCH_COST)
-            if hot.old_size and not hot.sketches[1:]:
-                cost += hot.old_size
+            cost += len(sketch) + SKETCH_COST // 8
+            if not (hot := self._hot.get((pane, group))):
+                hot = self._load(pane, group)
+                cost += (max(hot.old_size, len(sketch)) + SKETCH_COST) * self._merges_to_publish(pane, group)
             hot.events += events
             hot.sketches.append(sketch)
             if windows.windows_of(pane).start < closed and not partial.forwarded:
                 self.late_events += events
-        return cost * len(windows.panes_of(0))
+        return cost
 
     def changes(self) -> list[Change]:
         merged = merge_runs([hot.sketches for hot in self._hot.values()], self._state.definition.capacity)
@@ -66,7 +68,7 @@ class HotPanes:
             for (place, hot), sketch in zip(self._hot.items(), merged, strict=True)
         ] + [Change(Key(Kind.FULL, self._name, pane), b"\x01") for pane in self._filled]
 
-    def overflow(self) -> Partial | None:
+    def overflow(self, resets: int = 0) -> Partial | None:
         """The groups that found no room, as one. It belongs to whichever partition holds the overflow group."""
         if not self._overflow:
             return None
@@ -82,7 +84,24 @@ class HotPanes:
             events,
             sketches,
             forwarded=True,
+            resets=resets,
         )
+
+    def _merges_to_publish(self, pane: int, group: bytes) -> int:
+        """A late event in hopping windows has all the panes of all its windows merged again."""
+        windows = self._state.definition.windows
+        if windows.size_ms == windows.step_ms:
+            return 1
+        held = windows.windows_of(pane)
+        last = max(windows.windows_of(max(pane, self._newest_pane)).start, self._state.closed_below[0])
+        begun = range(held.start, min(held.stop, last + 1))
+        before = len(self._to_publish)
+        self._to_publish.update((window, group) for window in begun)
+        return 1 + (len(self._to_publish) - before) * len(windows.panes_of(0))
+
+    @cached_property
+    def _newest_pane(self) -> int:
+        return self._store.newest_pane(self._name) or BEFORE_ALL
 
     def _load(self, pane: int, group: bytes) -> _Hot:
         if stored := self._store.get(Key(Kind.PANE, self._name, pane, group)):

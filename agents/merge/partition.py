@@ -58,10 +58,13 @@ class MergePartition:
                 self.waiting_bytes += delivery.size
         self.next_offset, self.end_offset = block.next_offset, block.end_offset
 
-    def flush(self, now_ms: int, budget: int) -> Iterator[Record]:
-        """Spends about `budget` on merging, and as much on each ranking's closing. `behind` says if work is left."""
+    def flush(self, now_ms: int, budget: int) -> Generator[Record, None, int]:
+        """Spends about `budget` on merging, and as much on closing. Returns what merging cost.
+
+        `behind` then says if work is left.
+        """
         ledger = self.ledger
-        hot = self._take_messages(budget)
+        hot, cost = self._take_messages(budget)
         ledger.revision = max(ledger.revision + 1, ledger.applied_offset)
         output = Output(self._names, self._number, self._store, ledger.revision, now_ms)
         if not hot and self._waiting and isinstance(reset := self._waiting[0].message, Reset):
@@ -75,21 +78,25 @@ class MergePartition:
         )
         ledger.resume_offset = self.resume_offset
         yield from output.write([Change(LEDGER_KEY, pack(ledger), len(self._store.get(LEDGER_KEY) or b""))])
+        return cost
 
-    def _take_messages(self, budget: int) -> dict[str, HotPanes]:
+    def _take_messages(self, budget: int) -> tuple[dict[str, HotPanes], int]:
         """Stops at a reset, which gets flushes of its own."""
         hot: dict[str, HotPanes] = {}
-        while self._waiting and budget > 0 and not isinstance(self._waiting[0].message, Reset):
+        cost = 0
+        while self._waiting and cost < budget and not isinstance(self._waiting[0].message, Reset):
             message = self._take().message
             if not isinstance(message, Partial):
                 continue
             name = message.definition.name
+            if message.forwarded and message.resets != self.ledger.resets.get(name, 0):
+                continue
             if state := self.ledger.state_of(message.definition):
                 hot[name] = hot.get(name) or HotPanes(self._store, state, self._outbox.partitions)
-                budget -= hot[name].add(message)
+                cost += hot[name].add(message)
             elif not message.forwarded:
                 logger.error("Left out events of %s from a worker that defines it differently: stop that worker", name)
-        return hot
+        return hot, cost
 
     def _take(self) -> Delivery:
         delivery = self._waiting.popleft()
@@ -109,7 +116,7 @@ class MergePartition:
         if hot.changed:
             alerts.remember(due.amended())
         yield from output.write(hot.changes())
-        if overflow := hot.overflow():
+        if overflow := hot.overflow(self.ledger.resets.get(definition.name, 0)):
             yield from self._outbox.to(partition_of(definition.name, OVERFLOW_GROUP, self._outbox.partitions), overflow)
         for batch in batches(itertools.chain(due.amended(), due.closing(budget), due.open())):
             snapshots = snapshots_of(batch, definition, first_open, output.revision, output.now_ms)

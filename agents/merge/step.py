@@ -26,7 +26,8 @@ _TRIM_EVERY_MS = 300_000
 class MergeJob:
     name = "merge"
 
-    def __init__(self, names: Names, cluster: Cluster, folder: StoreFolder, metrics: Metrics) -> None:
+    def __init__(self, names: Names, partitions: int, cluster: Cluster, folder: StoreFolder, metrics: Metrics) -> None:
+        self._partitions = partitions
         self.names, self.metrics, self.cluster, self._folder = names, metrics, cluster, folder
         self.rebuilds = 0  # since the last commit
 
@@ -35,8 +36,7 @@ class MergeJob:
         # Once this answers, no earlier owner can commit any more, and the panes' high watermarks cover all it did.
         numbers = [partition.number for partition in session.committed()]
         logs = self.cluster.log_ranges([Partition(self.names.panes, number) for number in numbers])
-        partials = self.names.partials
-        outbox = Outbox(partials, self.cluster.partition_counts([partials])[partials], session.sender)
+        outbox = Outbox(self.names.partials, self._partitions, session.sender)
         with self.rebuilding_on_damage():
             stores = self._folder.keep(numbers, now_ms)
             if any(stores[partition.number].next_offset > log.stop for partition, log in logs.items()):
@@ -108,12 +108,16 @@ class MergeStep:
                     self._begin_if_restored(now_ms)
 
     def flush(self, now_ms: int) -> Iterator[Record]:
-        self._flushed = [number for number, each in self._partitions.items() if each.has_news]
+        due = [number for number, each in self._partitions.items() if each.has_news]
+        share, cost, self._flushed = min(_PARTITION_BUDGET, _FLUSH_BUDGET // len(due)), 0, []
         with self._job.rebuilding_on_damage():
-            for number in self._flushed:
-                yield from self._partitions[number].flush(
-                    now_ms, min(_PARTITION_BUDGET, _FLUSH_BUDGET // len(self._flushed))
-                )
+            for number in due:
+                if cost >= 2 * _FLUSH_BUDGET:  # one message can cost far more than its partition's share
+                    self._partitions[number].behind = True
+                    continue
+                cost += yield from self._partitions[number].flush(now_ms, share)
+                self._flushed.append(number)
+                self._partitions[number] = self._partitions.pop(number)  # the others go first next time
 
     def committed(self, tracked: Mapping[Partition, int], now_ms: int) -> None:
         with self._job.rebuilding_on_damage():

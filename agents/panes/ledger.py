@@ -62,6 +62,7 @@ class Ledger(msgspec.Struct):
     clock_ms: int = 0  # count's, in its last message
     sources: dict[str, SourceState] = {}
     rankings: dict[str, RankingState] = {}
+    resets: dict[str, int] = {}  # by ranking
 
     def note(self, message: Message) -> None:
         match message:
@@ -105,6 +106,7 @@ class Ledger(msgspec.Struct):
                 state.advance(time_ms, source.newest_ms)
 
     def _forget(self, ranking: str) -> None:
+        self.resets[ranking] = self.resets.get(ranking, 0) + 1
         state = self.rankings.pop(ranking, None)
         source = state and self.sources.get(state.definition.source)
         if state and source and not self._rankings_of(state.definition.source):

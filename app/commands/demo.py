@@ -1,12 +1,11 @@
 """`topstream demo`, and `topstream traffic`, which sends the demo's events to a real broker."""
 
 import logging
-from contextlib import suppress
 from typing import Annotated
 
 import typer
 
-from ..terminal import Listen, exit_statuses, start_logging
+from ..terminal import Listen, exit_statuses, start_logging, until_signalled
 
 
 def demo(listen: Listen = None) -> None:
@@ -18,7 +17,7 @@ def demo(listen: Listen = None) -> None:
       topstream demo --listen 127.0.0.1:7000
     """
     start_logging(logging.WARNING)
-    with exit_statuses(), suppress(KeyboardInterrupt):
+    with until_signalled(), exit_statuses():
         from ..demo import run_demo
         from ..runtime import run_until_signalled
 
@@ -36,7 +35,7 @@ def traffic(
       topstream traffic localhost:9092
     """
     start_logging()
-    with suppress(KeyboardInterrupt):
+    with until_signalled():
         from ..runtime import run_until_signalled
         from ..traffic import send_traffic
 

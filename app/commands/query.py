@@ -58,8 +58,13 @@ def query(
     path = f"/api/v1/rankings/{quote(ranking, safe='', errors='replace')}/{endpoint}"
     with exit_statuses():
         body = _get(_base(url), f"{path}?{urlencode(pairs, errors='replace')}", token)
+        _print(endpoint, body, as_json)
+
+
+def _print(endpoint: str, body: bytes, as_json: bool) -> None:
     if as_json:
         sys.stdout.buffer.write(body + b"\n")
+        sys.stdout.flush()
         return
     from ..query_tables import answer_table
     from ..tables import stdout_console
@@ -103,7 +108,7 @@ def _get(base: str, path: str, token: str | None) -> bytes:
         raise FatalError(f"{base} needs {'another' if token else 'a'} token: give it with --token or TOPSTREAM_TOKEN")
     if "error" not in fields:
         raise FatalError(f"{base} does not answer as topstream's API does (HTTP status {status})")
-    if status in (400, 404):
+    if status in (400, 404) and "serve role" not in str(fields["error"]):
         from ..tables import printable
 
         raise typer.BadParameter(printable(str(fields["error"])))

@@ -3,13 +3,12 @@
 import faulthandler
 import logging
 import signal
-import sys
 from enum import StrEnum
 from typing import Annotated
 
 import typer
 
-from ..terminal import ConfigFile, Listen, exit_statuses, quick_start, start_logging
+from ..terminal import ConfigFile, Listen, exit_statuses, quick_start, start_logging, until_signalled
 
 ROLES = ("count", "merge", "serve")
 
@@ -38,10 +37,9 @@ def run(
     chosen = {name.strip() for name in role.split(",")}
     if not chosen <= set(ROLES):
         raise typer.BadParameter(f"choose from {', '.join(ROLES)}", param_hint="--role")
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until there is something to flush
     faulthandler.register(signal.SIGUSR1)  # prints where each thread is
     start_logging(logging.DEBUG if debug else logging.INFO, as_json=log_format == LogFormat.JSON)
-    with exit_statuses():
+    with until_signalled(), exit_statuses():
         with quick_start():
             from ...config.loading import load_settings
 

@@ -2,12 +2,12 @@
 
 import logging
 import sys
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import Annotated
 
 import typer
 
-from ..terminal import ConfigFile, exit_statuses, start_logging
+from ..terminal import ConfigFile, exit_statuses, start_logging, until_signalled
 
 _RECENT_OFFSETS = 2000
 
@@ -28,7 +28,7 @@ def tail(
       topstream tail shop.yaml top-urls --json --new | jq .items[0]
     """
     start_logging(logging.WARNING)
-    with exit_statuses(), suppress(KeyboardInterrupt):
+    with until_signalled(), exit_statuses():
         from ...agents.kafka.cluster import KafkaCluster
         from ...agents.records import Names
         from ...config.loading import load_settings

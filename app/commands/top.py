@@ -71,7 +71,7 @@ def top(
         _read(job, files)
         is_complete = _print(job.snapshots(clock.time_ns() // 10**6), as_json)
     if is_complete or job.tally.rejected:
-        _report([*job.notes, job.tally.summary()])
+        _report([*job.notes, job.tally.summary().replace("the time's format", "--time-format")])
     if job.tally.rejected == job.tally.read > 0:
         raise typer.Exit(1)
 

@@ -98,7 +98,7 @@ def test_the_capacity_that_an_alert_asks_for_is_enough(share):
         ({"source": {"format": "text"}}, "sources.requests: text needs a pattern"),
         ({"source": {"format": "json", "pattern": "combined"}}, "sources.requests.pattern: is only for"),
         ({"source": {"pattern": "(a)"}}, "sources.requests.pattern: should be combined, or"),
-        ({"source": {"pattern": "(?P<uri>.*)"}}, "rankings.top: a field is not among the groups of the pattern; did"),
+        ({"source": {"pattern": "(?P<uri>.*)"}}, "rankings.top.item: url is not among the groups of the pattern; did"),
         ({"source": {"format": "avro"}}, "sources.requests.format: needs registry.url"),
         ({"source": {"time": "ts[]"}}, "sources.requests.time: an event has one time"),
         ({"source": {"time": {"field": "t", "format": "%d/%m"}}}, "sources.requests.time.format: needs a year"),

@@ -1,6 +1,7 @@
 """What turns up in event topics."""
 
 import json
+import time
 from collections import Counter
 
 from confluent_kafka import Producer, TopicPartition
@@ -129,6 +130,20 @@ def test_time_on_a_real_broker(broker, tmp_path):
         run.produce([{"item": "late"}], timestamp=start_ms + 1999)
         run.start()
         run.settle(exact | {("top", (), start_ms): {"a": 10, "late": 1}})
+
+
+def test_windows_close_after_one_of_the_topics_is_deleted(broker, tmp_path):
+    start_ms = now_ms() // 2000 * 2000 - 600_000
+    with Deployment(broker, tmp_path, {"top": {"item": "item", "window": "2s"}}, partitions=1) as run:
+        doomed, admin = broker.create_topic(f"doomed-{run.id}"), broker.admin()
+        run.settings["sources"]["events"]["topics"].append(doomed)
+        worker = run.start()
+        wait_until(lambda: worker.metric("topstream_owned_partitions", agent="count.events") == 2)
+        admin.delete_topics([doomed])[doomed].result()
+        wait_until(lambda: worker.metric("topstream_owned_partitions", agent="count.events") == 1)
+        time.sleep(4)  # for its last claim of idleness to run out
+        run.produce([{"item": "a"}], timestamp=start_ms)
+        run.settle({("top", (), start_ms): {"a": 1}})
 
 
 def test_several_sources_topics_and_fields_of_the_record(broker, tmp_path):

@@ -198,10 +198,16 @@ def test_check_shows_what_would_be_counted_and_changes_nothing(broker, tmp_path,
         run.produce([{"url": "/a", "bytes": 512, "status": 200}] * 10 + [b"oops", None])
         checked = run.command("check")
         assert (checked.returncode, message in checked.stdout + checked.stderr) == (status, True), checked
-        assert "10 counted, 0 filtered, 1 rejected, 1 tombstone" in checked.stdout
+        assert "counted 10, filtered 0, rejected 1, tombstone 1" in checked.stdout
         assert f"--topic {run.id}.panes --partitions 2 --config cleanup.policy=compact" in checked.stdout
-        assert "Storage: about" in checked.stdout
+        assert "Storage: up to about" in checked.stdout
         assert not [topic for topic in run.producer.list_topics().topics if topic.startswith(run.id)]
+
+
+def test_check_fails_where_the_topics_could_not_be_created(broker, tmp_path):
+    with Deployment(broker, tmp_path, {"top": {"item": "url"}}, topics={"replication": 3}) as run:
+        checked = run.command("check")
+        assert (checked.returncode, "topics.replication" in checked.stderr) == (1, True)
 
 
 def test_a_property_that_librdkafka_does_not_know_is_a_settings_error(broker, tmp_path):
@@ -209,4 +215,8 @@ def test_a_property_that_librdkafka_does_not_know_is_a_settings_error(broker, tm
         run.settings["kafka"] = run.kafka | {"sasl.usrname": "me"}
         for command in ("check", "run", "tail"):
             done = run.command(command)
-            assert (done.returncode, "sasl.usrname" in done.stderr, "Traceback" in done.stderr) == (2, True, False)
+            assert (done.returncode, "did you mean sasl.username?" in done.stderr, "Traceback" in done.stderr) == (
+                2,
+                True,
+                False,
+            )

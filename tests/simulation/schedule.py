@@ -166,7 +166,6 @@ class Schedule(World):
                 self.stop(agent)
         self.run(6, tick_ms=2000)
         self.now_ms += 60_000
-        self.run(4)
-        while any(agent.runner._step.full for agent in self.agents):
-            self.run(1)
-        self.run(2)
+        rested = 0
+        while rested < 5:
+            rested = 0 if any(agent.runner._step.full for agent in self.run(1).agents) else rested + 1

@@ -9,7 +9,6 @@ from tests.simulation.test_time import at, flow, started
 from tests.simulation.world import NAMES, make_settings
 from tests.workers import epoch_ms
 from topstream.agents.blocks import Partition
-from topstream.agents.messages import Outbox, Reset
 
 
 def send(world, counts, time_ms=None):
@@ -63,6 +62,18 @@ def test_late_events_that_push_an_old_window_over_are_told_once():
     assert [each for each in told(world) if each[0] == "a"] == [("a", "firing", 0, 10), ("a", "resolved", 120, 0)]
 
 
+def test_a_late_burst_is_told_once_for_all_its_hopping_windows():
+    world = started({"alert": {"at_least": 5}, "window": {"size": "1m", "step": "10s"}})
+    flow(world, 3, event={"item": "other"}, partitions=[0])
+    send(world.run(100), {"a": 5}, at(-600))
+    assert [(item, status) for item, status, _, _ in told(world)] == [("a", "firing"), ("a", "resolved")]
+
+
+def test_an_item_exactly_at_its_share_fires():
+    world = send(started({"alert": {"share": 0.07}}), {"a": 7, "b": 93})
+    assert [alert["item"] for alert in world.alerts()] == ["b", "a"]
+
+
 def test_taking_the_alert_out_of_the_settings_resolves_it():
     world = send(started({"alert": {"at_least": 10}}), {"a": 10})
     flow(world.restart(make_settings({"top": {}})), 130)
@@ -73,8 +84,7 @@ def test_a_reset_resolves_alerts_and_deletes_panes_and_snapshots():
     world = started({"alert": {"at_least": 10}, "group_by": "item"})
     flow(world, 130)
     world.stop(world.agents[0])
-    sender = world.session_class(world.kafka, "reset", [])
-    sender.commit(Outbox(NAMES.partials, 2, b"reset").to_all(Reset("top")), dict)
+    world.reset("top")
     assert not world.run(4).snapshots().latest
     assert [alert["status"] for alert in world.alerts()] == ["firing", "resolved"]
     for number in (0, 1):

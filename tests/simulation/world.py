@@ -11,11 +11,13 @@ from topstream.agents.blocks import Partition
 from topstream.agents.count.job import CountJob
 from topstream.agents.failures import UnavailableError
 from topstream.agents.merge.step import MergeJob
+from topstream.agents.messages import Outbox, Reset
 from topstream.agents.metrics import Metrics
 from topstream.agents.panes.store import PaneStore
 from topstream.agents.records import Names
 from topstream.agents.runner import Runner
 from topstream.config.loading import parse_settings
+from topstream.config.settings import Topics
 
 NAMES = Names("sim")
 START_MS = 1_800_000_000_000  # on the hour
@@ -77,13 +79,18 @@ class World:
         self.agents = []
 
     def start(self, role, skew_ms=0, disk=None, settings=None):
-        settings = settings or self.settings
+        partitions = self.kafka.counts[NAMES.partials]
+        settings = (settings or self.settings).model_copy(update={"topics": Topics(partitions=partitions)})
         if role == "count":
             job = CountJob(settings, "events", self.kafka, self.metrics)
             group, topics = NAMES.count_group("events"), settings.sources["events"].topics
         else:
             disk = disk or Disk()
-            job, group, topics = MergeJob(NAMES, self.kafka, disk, self.metrics), NAMES.merge_group, [NAMES.partials]
+            job, group, topics = (
+                MergeJob(NAMES, partitions, self.kafka, disk, self.metrics),
+                NAMES.merge_group,
+                [NAMES.partials],
+            )
         session = self.session_class(self.kafka, group, topics, self.interrupt)
         runner = self.runner_class(job, session, 500, lambda: self.now_ms + skew_ms, self.metrics, nullcontext())
         self.agents.append(Agent(runner, session, disk))
@@ -101,6 +108,10 @@ class World:
         for agent in agents or list(self.agents):
             agent.runner.close()
             self.agents.remove(agent)
+
+    def reset(self, ranking):
+        outbox = Outbox(NAMES.partials, self.kafka.counts[NAMES.partials], b"reset")
+        Session(self.kafka, "reset", []).commit(outbox.to_all(Reset(ranking)), dict)
 
     def interrupt(self, stage):
         pass

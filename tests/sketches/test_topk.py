@@ -64,6 +64,13 @@ def test_fill_evict_merge_then_insert_more(ours, theirs):
     assert_promises(sketch, count(first + second + third), min(ours, theirs))
 
 
+def test_a_small_filter_stays_small_in_a_large_sketch_until_that_evicts():
+    items, large = zipf(1, 5000).tolist(), TopK(2**24 - 1)
+    large.merge(sketch_of(items, capacity=30))
+    assert len(large.to_bytes()) < 3000
+    assert_promises(TopK.from_bytes(large.to_bytes()), count(items), 30)
+
+
 def test_a_newcomer_with_a_third_of_the_traffic_is_found():
     steady, later = zipf(1, 300_000, 1.0), zipf(2, 300_000, 1.0)
     later[np.random.default_rng(3).random(len(later)) < 0.3] = -1
@@ -120,6 +127,8 @@ def test_items_keep_their_type():
         (np.array([[1, 2], [1, 2], [3, 4]]), [[1, 2], [3, 4]]),
         (np.array(["2024-01-02", "2024-01-02", "2024-01-03"], "datetime64[D]"), ["2024-01-02", "2024-01-03"]),
         (np.array(["2024-01-02T10:00"] * 2 + ["NaT"], "datetime64[ns]"), ["2024-01-02T10:00:00", None]),
+        (list(np.array(["2024-01-02T10:00"] * 2, "datetime64[ns]")), ["2024-01-02T10:00:00"]),
+        (np.ma.array([1, 1, 2], mask=[0, 0, 1]), [1, None]),
         (np.arange(6)[::2] // 4, [0, 1]),
         (pa.array(["x", "a", None, "a"])[1:], ["a", None]),
         (pa.array(["a", "a", "b"], pa.string_view()), ["a", "b"]),

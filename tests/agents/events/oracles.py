@@ -6,7 +6,8 @@ import re
 
 import numpy as np
 
-from topstream.sketches.items import MAX_DEPTH, OBJECT, decode
+from topstream.sketches.item_format import MAX_DEPTH, OBJECT
+from topstream.sketches.items import decode
 
 REJECT = "reject"
 MAPPING = ("a mapping, which is no item",)

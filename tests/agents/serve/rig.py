@@ -70,7 +70,7 @@ class Rig:
         self.names, self.metrics = Names(self.settings.id), Metrics()
         self.kafka = Kafka({self.names.partials: PARTITIONS, self.names.panes: PARTITIONS})
         self.outbox = Outbox(self.names.partials, PARTITIONS, b"count")
-        job = MergeJob(self.names, self.kafka, self._stores("merge"), Metrics())
+        job = MergeJob(self.names, self.settings.topics.partitions, self.kafka, self._stores("merge"), Metrics())
         session = Session(self.kafka, self.names.merge_group, [self.names.partials])
         self._merge = Runner(job, session, 1, self.clock, job.metrics, threading.Lock())
         self.replica = Replica(self.settings, self.metrics, threading.Lock())
@@ -79,7 +79,7 @@ class Rig:
     def __enter__(self):
         application = web.Application()
         add_guard(application, self.settings.http)
-        add_operations(application, self.metrics, Health(self.clock, self.metrics))
+        add_operations(application, self.metrics, Health(self.clock, self.metrics, self.settings.flush_ms))
         add_api(application, self.replica, self.clock, self.metrics)
         self._loop, self._server = asyncio.new_event_loop(), web.AppRunner(application)
         self._loop.run_until_complete(self._server.setup())

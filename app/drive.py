@@ -15,7 +15,7 @@ from .health import HICCUP_MS, Health
 
 logger = logging.getLogger(__name__)
 
-_CHANNEL_BLOCKS = 2
+_CHANNEL_READS = 1
 _PAUSE_AFTER_FAILURE_S = 0.5
 
 
@@ -34,6 +34,12 @@ class Reading(Protocol):
     def close(self) -> None: ...
 
 
+def _fold_all(work: Reading, blocks: Sequence[Stamped]) -> None:
+    """A failure voids the rest, as it raises the epoch."""
+    for stamped in blocks:
+        work.fold(stamped)
+
+
 class Drive:
     def __init__(
         self, app: faust.App, name: str, open_work: Callable[[], Reading], health: Health, linger_s: float
@@ -42,7 +48,7 @@ class Drive:
         self._thread = ThreadPoolExecutor(1, thread_name_prefix=name)
         self._work: Reading | None = None
         self._stopping = False
-        self._channel: Any = app.channel(maxsize=_CHANNEL_BLOCKS)
+        self._channel: Any = app.channel(maxsize=_CHANNEL_READS)
         agent: Any = app.agent(self._channel, name=name)
         agent(self._fold_blocks)
 
@@ -50,8 +56,8 @@ class Drive:
         await self._call(self._start)
         while self._work and not self._stopping:
             blocks = await self._call(self._work.read) or []
-            for stamped in blocks:
-                await self._channel.put(stamped)
+            if blocks:
+                await self._channel.put(blocks)
             if blocks and all(stamped.block.at_end for stamped in blocks):
                 await asyncio.sleep(self._linger_s)  # larger blocks cost less
 
@@ -59,10 +65,10 @@ class Drive:
         self._stopping = True
         await asyncio.get_running_loop().run_in_executor(self._thread, self._stop, flush)
 
-    async def _fold_blocks(self, stream: AsyncIterable[Stamped]) -> None:
-        async for stamped in stream:
+    async def _fold_blocks(self, stream: AsyncIterable[Sequence[Stamped]]) -> None:
+        async for blocks in stream:
             if self._work and not self._stopping:
-                await self._call(self._work.fold, stamped)
+                await self._call(_fold_all, self._work, blocks)
 
     def _start(self) -> None:
         self._work = work = self._open()

@@ -88,7 +88,7 @@ def _take(data: Bytes, offsets: Ints, rows: Ints) -> tuple[Bytes, Ints]:
         taken_offsets[at + 1] = taken_offsets[at] + offsets[row + 1] - offsets[row]
     taken = np.empty(taken_offsets[-1], np.uint8)
     for at in range(len(rows)):
-        start = offsets[rows[at]]
+        start: Any = offsets[rows[at]]
         move(address_of(taken) + taken_offsets[at], address_of(data) + start, taken_offsets[at + 1] - taken_offsets[at])
     return taken, taken_offsets
 

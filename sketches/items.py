@@ -4,7 +4,6 @@ import math
 import struct
 from collections.abc import Sequence
 from datetime import datetime
-from itertools import pairwise
 from typing import Any
 
 import msgspec
@@ -70,9 +69,9 @@ def are_canonical(items: Column) -> bool:
 
 
 def decode_all(items: Column) -> list[Item]:
-    if (items.packed() < 0x80).all():
-        text = items.packed().tobytes().decode("ascii")
-        return [text[start:stop] for start, stop in pairwise((items.offsets - items.offsets[0]).tolist())]
+    packed = items.packed()
+    if len(packed) and packed.min() > 0 and packed.max() < BIG_INTEGER:  # all text, and zeros can mark the ends
+        return _terminated(items.data, items.offsets).tobytes().decode("utf-8", "surrogatepass").split("\0")[:-1]  # pyright: ignore
     return [decode(item) for item in items.to_list()]
 
 
@@ -179,6 +178,15 @@ def _encode_integers(values: Ints) -> tuple[Bytes, Ints]:
     for row in range(len(values)):
         offsets[row + 1] = 9 * row + put_number(address_of(data) + 9 * row, INTEGER, values[row] ^ SIGN)
     return data, offsets
+
+
+@kernel(BYTES, INTS)
+def _terminated(data: Bytes, offsets: Ints) -> Bytes:
+    text = np.zeros(offsets[-1] - offsets[0] + len(offsets) - 1, np.uint8)
+    for row in range(len(offsets) - 1):
+        target = address_of(text) + offsets[row] - offsets[0] + row
+        move(target, address_of(data) + offsets[row], offsets[row + 1] - offsets[row])
+    return text
 
 
 @kernel(BYTES, INTS)

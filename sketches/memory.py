@@ -134,9 +134,14 @@ def same_bytes(left: int, right: int, size: int) -> bool:
     return (left_first ^ right_first) | (left_last ^ right_last) == 0 and same_middle(left, right, size)
 
 
-@compiled
+@inlined
 def sorts_before(left: int, left_size: int, right: int, right_size: int) -> bool:
-    for at in range(min(left_size, right_size)):
+    size, done = min(left_size, right_size), 0
+    while done + 8 <= size:
+        if load64(left + done) != load64(right + done):
+            return np.uint64(swap_bytes(load64(left + done))) < np.uint64(swap_bytes(load64(right + done)))  # pyright: ignore
+        done += 8
+    for at in range(done, size):
         if load8(left + at) != load8(right + at):
             return load8(left + at) < load8(right + at)
     return left_size < right_size

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from .column import Floats, Ints
-from .compiler import compiled, inlined
-from .memory import sorts_before
+from .compiler import compiled
+from .memory import bits_float, float_bits, sorts_before
 
 _SAMPLE = 32
 
@@ -59,43 +59,47 @@ def _pivot(values: Floats, wanted: int, seed: int) -> tuple[float, int]:
 @compiled
 def leaders(table: Any, k: int, least_lower: float) -> tuple[Ints, float]:
     """The first k counters in rank order that reach a lower bound, and the most that any other item can have."""
-    counts, keys = table.counts[: table.size], table.keys
+    counts = table.counts[: table.size]
     lowers = counts - table.errors[: table.size]
-    k = min(k, np.count_nonzero(lowers >= least_lower))
-    heap = np.arange(k)  # the counter that ranks last is at the root
-    for parent in range(k // 2 - 1, -1, -1):
-        _sift_down(heap, parent, k, lowers, counts, keys)
-    unlisted_max = 0.0
-    for cell in table.cells:
-        unlisted_max = cell if cell > unlisted_max else unlisted_max
-    for index in range(k, table.size):
-        left_out = index
-        if k and _ranks_before(index, heap[0], lowers, counts, keys):
-            left_out, heap[0] = heap[0], index
-            _sift_down(heap, 0, k, lowers, counts, keys)
-        unlisted_max = max(unlisted_max, counts[left_out])
-    for last in range(k - 1, 0, -1):
-        heap[0], heap[last] = heap[last], heap[0]
-        _sift_down(heap, 0, last, lowers, counts, keys)
-    return heap, unlisted_max
-
-
-@inlined
-def _ranks_before(left: int, right: int, lowers: Floats, counts: Floats, keys: Any) -> bool:
-    if lowers[left] != lowers[right]:
-        return lowers[left] > lowers[right]
-    if counts[left] != counts[right]:
-        return counts[left] > counts[right]
-    return sorts_before(keys[left].address, keys[left].length, keys[right].address, keys[right].length)
+    if k < table.size:
+        least_lower = max(least_lower, threshold(lowers, k, table.seed)[0])
+    order = _in_rank_order(np.flatnonzero(lowers >= least_lower), lowers, counts, table.keys)[:k]
+    unlisted = counts.copy()
+    for index in order:
+        unlisted[index] = 0.0
+    return order, max(_largest(unlisted), _largest(table.cells))
 
 
 @compiled
-def _sift_down(heap: Ints, parent: int, size: int, lowers: Floats, counts: Floats, keys: Any) -> None:
-    while 2 * parent + 1 < size:
-        child = 2 * parent + 1
-        if child + 1 < size and _ranks_before(heap[child], heap[child + 1], lowers, counts, keys):
-            child += 1
-        if not _ranks_before(heap[parent], heap[child], lowers, counts, keys):
-            return
-        heap[parent], heap[child] = heap[child], heap[parent]
-        parent = child
+def _largest(numbers: Floats) -> float:
+    """None is negative, so their bits compare as they do, and several at a time."""
+    bits = 0
+    for at in range(len(numbers)):
+        bits = max(bits, float_bits(numbers[at]))
+    return bits_float(bits)
+
+
+@compiled
+def _in_rank_order(order: Ints, lowers: Floats, counts: Floats, keys: Any) -> Ints:
+    """A merge sort, as Numba's own sorts take no comparison."""
+    merged, width = np.empty_like(order), 1
+    while width < len(order):
+        for start in range(0, len(order), 2 * width):
+            left, middle, stop = start, min(start + width, len(order)), min(start + 2 * width, len(order))
+            right = middle
+            for at in range(start, stop):
+                if left == middle or right == stop:
+                    takes_left = left < middle
+                else:
+                    one, other = order[left], order[right]
+                    if lowers[one] != lowers[other]:
+                        takes_left = lowers[one] > lowers[other]
+                    elif counts[one] != counts[other]:
+                        takes_left = counts[one] > counts[other]
+                    else:
+                        first, second = keys[one], keys[other]
+                        takes_left = sorts_before(first.address, first.length, second.address, second.length)
+                merged[at] = order[left if takes_left else right]
+                left, right = left + takes_left, right + (not takes_left)
+        order, merged, width = merged, order, 2 * width
+    return order

@@ -19,7 +19,7 @@ from .batch_format import (
 from .compression import decompress
 
 BLOCK_RECORDS = 20_000
-_AIMED_BYTES = 2 << 20
+_AIMED_BYTES = 3 << 20
 _BLOCK_BYTES = 4 << 20
 _BATCH_BYTES = 256 << 20
 

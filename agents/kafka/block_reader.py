@@ -14,7 +14,7 @@ from .batches import BLOCK_RECORDS, BlockMaker
 from .connection_options import ConnectionOptions
 from .fetcher import Fetcher
 
-_READ_BYTES = 1 << 20  # small blocks come several to a read
+_READ_BYTES = 4 << 20  # small blocks come several to a read
 
 
 class BlockReader:
@@ -64,7 +64,7 @@ class BlockReader:
         """Unpacks only now, so that the caller finds the records in the CPU's cache. Partitions take turns."""
         blocks = []
         size = records = 0
-        while fetcher.ready and size < _READ_BYTES and records < BLOCK_RECORDS // 2:
+        while fetcher.ready and size < _READ_BYTES and records < BLOCK_RECORDS:
             batches = fetcher.ready[0]
             try:
                 block = self._maker.take_block(batches)

@@ -53,7 +53,7 @@ def consumer_properties(kafka: Mapping[str, str]) -> dict[str, Any]:
 
 
 def producer_properties(kafka: Mapping[str, str]) -> dict[str, Any]:
-    tuning = {"compression.type": "lz4", "linger.ms": 5, "queue.buffering.max.kbytes": 64 << 10}
+    tuning = {"compression.type": "lz4", "linger.ms": 5, "queue.buffering.max.kbytes": 16 << 10}
     return _layered(tuning, _without(kafka, CONSUMER_ONLY), {"enable.idempotence": True, "acks": "all"})
 
 

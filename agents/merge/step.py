@@ -15,9 +15,9 @@ from ..session import Cluster, Session
 from .partition import MergePartition
 from .reporting import report, withdraw
 
-_FULL_BYTES = 24 * 2**20
+_FULL_BYTES = 48 * 2**20
 # Bytes of sketches that one flush merges. They bound its memory, and keep it far inside the transaction's timeout.
-_FLUSH_BUDGET = 96 * 2**20
+_FLUSH_BUDGET = 192 * 2**20
 _PARTITION_BUDGET = 24 * 2**20
 _REBUILDS_IN_VAIN = 3
 _TRIM_EVERY_MS = 300_000
@@ -112,7 +112,7 @@ class MergeStep:
         share, cost, self._flushed = min(_PARTITION_BUDGET, _FLUSH_BUDGET // len(due)), 0, []
         with self._job.rebuilding_on_damage():
             for number in due:
-                if cost >= 2 * _FLUSH_BUDGET:  # one message can cost far more than its partition's share
+                if cost >= 1.5 * _FLUSH_BUDGET:  # one message can cost far more than its partition's share
                     self._partitions[number].behind = True
                     continue
                 cost += yield from self._partitions[number].flush(now_ms, share)

@@ -5,10 +5,8 @@ whose agent raised is acknowledged. So groups and transactions are confluent-kaf
 """
 
 import asyncio
-import ctypes
 import logging
 import os
-import platform
 import signal
 from collections.abc import Coroutine
 from typing import Any
@@ -21,7 +19,6 @@ from ..agents.failures import FatalError
 from ..config.settings import Http
 
 SERVICE_LOGGER = logging.getLogger("topstream.services")  # else a service logs each step as its own module
-_MALLOC_OPTIONS = {-3: 32 << 20, -1: 128 << 20, -8: 1}  # M_MMAP_THRESHOLD, M_TRIM_THRESHOLD, M_ARENA_MAX
 
 
 class App(faust.App):
@@ -64,13 +61,6 @@ async def start(app: App) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def _reuse_freed_memory() -> None:
-    """glibc would map each block's arrays afresh, and keep a heap for each thread. Other C libraries are left alone."""
-    if platform.libc_ver()[0] == "glibc":
-        for option, value in _MALLOC_OPTIONS.items():
-            ctypes.CDLL(None).mallopt(option, value)
-
-
 def run_until_signalled(work: Coroutine[Any, Any, None]) -> None:
     """SIGTERM and SIGINT cancel the work, once: it then stops in its own time."""
 
@@ -82,5 +72,4 @@ def run_until_signalled(work: Coroutine[Any, Any, None]) -> None:
         if not task.cancelled():
             task.result()
 
-    _reuse_freed_memory()
     asyncio.run(main())

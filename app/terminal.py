@@ -1,6 +1,5 @@
 """What all commands share: logs on stderr, and exit statuses."""
 
-import gc
 import logging
 import os
 import signal
@@ -38,18 +37,6 @@ def exit_statuses() -> Iterator[None]:
     except (SettingsError, FatalError, UnavailableError) as error:
         print(f"topstream: {str(error).translate(_CONTROLS)}", file=sys.stderr)
         raise typer.Exit(2 if isinstance(error, SettingsError) else 1) from None
-
-
-@contextmanager
-def quick_start() -> Iterator[None]:
-    """What imports build is never garbage, so looking through it, then and on exit, is time lost."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's threads would spin, and nothing here uses them
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 @contextmanager

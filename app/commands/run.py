@@ -8,7 +8,8 @@ from typing import Annotated
 
 import typer
 
-from ..terminal import ConfigFile, Listen, exit_statuses, quick_start, start_logging, until_signalled
+from ..process import quick_start, reuse_freed_memory
+from ..terminal import ConfigFile, Listen, exit_statuses, start_logging, until_signalled
 
 ROLES = ("count", "merge", "serve")
 
@@ -38,6 +39,7 @@ def run(
     if not chosen <= set(ROLES):
         raise typer.BadParameter(f"choose from {', '.join(ROLES)}", param_hint="--role")
     faulthandler.register(signal.SIGUSR1)  # prints where each thread is
+    reuse_freed_memory()
     start_logging(logging.DEBUG if debug else logging.INFO, as_json=log_format == LogFormat.JSON)
     with until_signalled(), exit_statuses():
         with quick_start():

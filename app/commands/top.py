@@ -12,7 +12,8 @@ import msgspec
 import typer
 
 from ...agents.failures import FatalError
-from ..terminal import exit_statuses, quick_start
+from ..process import quick_start, reuse_freed_memory
+from ..terminal import exit_statuses
 
 if TYPE_CHECKING:
     from ...agents.files.job import FileJob
@@ -62,6 +63,7 @@ def top(
       topstream top export.json --records data.posts --item 'tags[]' --where '{lang: [de, fr]}'
       zcat *.gz | topstream top - --item tenant -k 100 --json
     """
+    reuse_freed_memory()
     with quick_start():
         from ...agents.files.job import FileJob
         from .top_settings import job_settings

@@ -1,0 +1,29 @@
+"""Settings of the whole process, for the commands that count."""
+
+import ctypes
+import gc
+import os
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_MALLOC_OPTIONS = {-3: 32 << 20, -1: 128 << 20, -8: 1}  # M_MMAP_THRESHOLD, M_TRIM_THRESHOLD, M_ARENA_MAX
+
+
+@contextmanager
+def quick_start() -> Iterator[None]:
+    """What imports build is never garbage, so looking through it, then and on exit, is time lost."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's threads would spin, and nothing here uses them
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def reuse_freed_memory() -> None:
+    """glibc would map each block's arrays afresh, and keep a heap for each thread. Other C libraries are left alone."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in _MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, value)

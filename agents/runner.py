@@ -91,6 +91,7 @@ class Runner:
         self._job, self._session, self._flush_ms = job, session, flush_ms
         self._clock, self._metrics, self._turn = clock, metrics, turn
         self._step: Step | None = None
+        self._stuck_on: set[Partition] = set()  # whose last block could not be folded
         self._epoch = self._aborts = self._next_flush_ms = 0
         self.progress_ms = clock()  # when it last committed, or had nothing to commit
         metrics.aborts.labels(job.name)  # `increase` misses the first step of a series that doesn't start at 0
@@ -114,8 +115,10 @@ class Runner:
         if step is None or stamped.epoch != self._epoch:
             return
         with self._starting_over_on_failure():
+            self._stuck_on.add(stamped.block.partition)
             with self._turn:
                 step.fold(stamped.block, self._clock())
+            self._stuck_on.remove(stamped.block.partition)
             if self._aborts < _ABORTS_THAT_ARE_TROUBLE and not step.has_news(self._clock() + LONGEST_WAIT_MS * 8):
                 self.progress_ms = self._clock()
             self._flush_if_due(step)
@@ -173,7 +176,9 @@ class Runner:
             tracked = self._session.commit(records, lambda: step.offsets)
         with self._turn:
             step.committed(tracked, self._clock())
-        self._aborts, self.progress_ms = 0, self._clock()
+        self._aborts = 0
+        if self._stuck_on.isdisjoint(step.offsets):  # else it commits only that it has got nowhere
+            self.progress_ms = self._clock()
         self._metrics.flush_seconds.labels(self._job.name).observe((self._clock() - began_ms) / 1000)
 
     def _records(self, step: Step, now_ms: int) -> Generator[Record, None, None]:

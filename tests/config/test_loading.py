@@ -143,8 +143,17 @@ def test_listen(http, host, port):
 def test_variables_are_read_once_and_as_text(monkeypatch):
     monkeypatch.setenv("PASSWORD", "a: ${K} #")
     monkeypatch.setenv("K", "7")
-    found = settings_with(ranking={"k": "${K}"}, kafka=KAFKA | {"a": "${PASSWORD}", "b": "$${K}$K", "c": True, "d": 5})
-    assert found.kafka == KAFKA | {"a": "a: ${K} #", "b": "${K}$K", "c": "true", "d": "5"}
+    found = settings_with(
+        ranking={"k": "${K}"},
+        kafka=KAFKA
+        | {"sasl.password": "${PASSWORD}", "client.id": "$${K}$K", "socket.keepalive.enable": True, "linger.ms": 5},
+    )
+    assert found.kafka == KAFKA | {
+        "sasl.password": "a: ${K} #",
+        "client.id": "${K}$K",
+        "socket.keepalive.enable": "true",
+        "linger.ms": "5",
+    }
     assert found.rankings["top"].k == 7
 
 
@@ -165,7 +174,9 @@ def test_secrets_show_in_no_message_and_no_repr(monkeypatch):
     )
     assert len(problems) == 17
     assert "hunter2" not in str(problems)
-    valid = settings_with(kafka=KAFKA | {"x": "hunter2"}, http={"token": "hunter2"}, registry={"url": "hunter2"})
+    valid = settings_with(
+        kafka=KAFKA | {"sasl.password": "hunter2"}, http={"token": "hunter2"}, registry={"url": "hunter2"}
+    )
     assert "hunter2" not in repr(valid) + str(valid)
 
 

@@ -57,7 +57,7 @@ def watched(program, broker, tmp_path_factory):
     rankings = {name: ranking | METRICS for name, ranking in RANKINGS.items()}
     with Deployment(broker, folder, rankings, http={"token": "sesame"}) as deployment:
         workers = [deployment.start(), deployment.start()]
-        settings = yaml.safe_load(re.search(r"```yaml\n(# prometheus.yml.*?)```", DOCS.read_text(), re.DOTALL)[1])
+        settings = yaml.safe_load(re.search(r"```yml\n(# prometheus.yml.*?)```", DOCS.read_text(), re.DOTALL)[1])
         settings["global"] = {"scrape_interval": "500ms", "evaluation_interval": "1s"}
         settings["scrape_configs"][0]["static_configs"] = [{"targets": [f"127.0.0.1:{each.port}" for each in workers]}]
         (folder / "prometheus.yml").write_text(json.dumps(settings))

@@ -4,6 +4,8 @@ from collections import Counter
 
 from tests.simulation.test_time import at, started, windows
 from tests.simulation.world import NAMES, World, make_settings
+from topstream.agents.events.decoder import Decoder
+from topstream.agents.failures import UnavailableError
 from topstream.agents.merge import step
 
 
@@ -32,6 +34,26 @@ def test_late_events_in_long_hopping_windows(monkeypatch):
     late = [each for each in world.run(30).snapshots().history if each["group"]["item"] != "first"]
     assert sum(each["total"] for each in late) == 60 * 100
     assert max(records_per_transaction(world).values()) < 700
+
+
+def test_commits_between_failed_attempts_at_a_block_are_no_progress(monkeypatch):
+    def down(*_):
+        raise UnavailableError("the registry is down")
+
+    world = started().run(3)
+    count, before_ms = world.agents[0], world.agents[0].runner.progress_ms
+    world.produce("a", at(0))
+    with monkeypatch.context() as patch:
+        patch.setattr(Decoder, "decode", down)
+        for _ in range(10):
+            count.read()
+            count.fold()
+            count.read()
+            world.now_ms += 1000
+            count.read()
+    assert count.runner.progress_ms == before_ms
+    assert windows(world.run(4)) == {0: ("open", 1)}
+    assert count.runner.progress_ms == world.now_ms
 
 
 def test_overflow_from_before_a_reset_stays_deleted():

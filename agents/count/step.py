@@ -25,6 +25,7 @@ OUTCOMES = ("counted", "filtered", "rejected", "tombstone")
 _FULL_BYTES = 24 * 2**20
 _RECORD_BYTES = 400  # what Python adds to a record's value
 _QUIET_REPORT_MS = 1000
+_IDLE_REPORT_MS = 2000  # within the lease
 _EVENTS_TO_SEE_A_FIELD = 100
 
 
@@ -57,6 +58,7 @@ class CountStep:
         self._counting, self._progress, self._outbox = counting, progress, outbox
         self._builders = {each.name: PartialBuilder(each, outbox.partitions) for each in counting.definitions}
         self._records: list[Record] = []
+        self._quiet_ms = _QUIET_REPORT_MS
         self._bytes = self._missed = self._reported_ms = 0
         self._outcomes: Counter[str] = Counter()
         self._reasons: Counter[tuple[str, str]] = Counter()
@@ -71,7 +73,7 @@ class CountStep:
 
     def has_news(self, now_ms: int) -> bool:
         """Silence is news too: it is reports that let idle time pass."""
-        return bool(self._progress) and (bool(self._outcomes) or abs(now_ms - self._reported_ms) >= _QUIET_REPORT_MS)
+        return bool(self._progress) and (bool(self._outcomes) or abs(now_ms - self._reported_ms) >= self._quiet_ms)
 
     def fold(self, block: Block, now_ms: int) -> None:
         span_ms = None
@@ -138,6 +140,7 @@ class CountStep:
             each.report(partition, now_ms, counting.source.idle_ms, lease_ms)
             for partition, each in self._progress.items()
         ]
+        self._quiet_ms = _IDLE_REPORT_MS if all(mark.idle_until_ms for mark in marks) else _QUIET_REPORT_MS
         return Progress(counting.source_name, now_ms, counts, marks, counting.definitions)
 
     def _warn_of_unseen_fields(self) -> None:

@@ -41,7 +41,7 @@ def consumer_properties(kafka: Mapping[str, str]) -> dict[str, Any]:
         "fetch.queue.backoff.ms": 10,
         "fetch.error.backoff.ms": 100,
         "check.crcs": True,
-        "fetch.wait.max.ms": 50,  # a partition's end is only reported after this wait
+        "fetch.wait.max.ms": 125,  # a partition's end is only reported after this wait
     }
     required = {
         "isolation.level": "read_committed",

@@ -7,7 +7,7 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_MALLOC_OPTIONS = {-3: 32 << 20, -1: 128 << 20, -8: 1}  # M_MMAP_THRESHOLD, M_TRIM_THRESHOLD, M_ARENA_MAX
+_MALLOC_OPTIONS = {-3: 8 << 20, -1: 32 << 20, -8: 1}  # M_MMAP_THRESHOLD, M_TRIM_THRESHOLD, M_ARENA_MAX
 
 
 @contextmanager
@@ -24,6 +24,7 @@ def quick_start() -> Iterator[None]:
 
 def reuse_freed_memory() -> None:
     """glibc would map each block's arrays afresh, and keep a heap for each thread. Other C libraries are left alone."""
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # or Arrow keeps a heap of its own
     if platform.libc_ver()[0] == "glibc":
         for option, value in _MALLOC_OPTIONS.items():
             ctypes.CDLL(None).mallopt(option, value)

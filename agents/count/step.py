@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 OUTCOMES = ("counted", "filtered", "rejected", "tombstone")
 
-_FULL_BYTES = 24 * 2**20
+_FULL_BYTES = 16 * 2**20
 _RECORD_BYTES = 400  # what Python adds to a record's value
 _QUIET_REPORT_MS = 1000
 _IDLE_REPORT_MS = 2000  # within the lease

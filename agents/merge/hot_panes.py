@@ -120,10 +120,10 @@ class HotPanes:
         if not self._state.definition.group_names or group == OVERFLOW_GROUP:
             return True
         if pane not in self._room:
-            if self._store.get(Key(Kind.FULL, self._name, pane)):
-                return False
-            self._room[pane] = self._limit - self._store.count(Kind.PANE, self._name, range(pane, pane + 1))
+            full = self._store.get(Key(Kind.FULL, self._name, pane))
+            held = 0 if full else self._store.count(Kind.PANE, self._name, range(pane, pane + 1))
+            self._room[pane] = -1 if full else max(0, self._limit - held)
         self._room[pane] -= 1
-        if self._room[pane] < 0:
+        if self._room[pane] == -1:
             self._filled.add(pane)
         return self._room[pane] >= 0

@@ -15,7 +15,7 @@ from ..session import Cluster, Session
 from .partition import MergePartition
 from .reporting import report, withdraw
 
-_FULL_BYTES = 48 * 2**20
+_FULL_BYTES = 40 * 2**20
 # Bytes of sketches that one flush merges. They bound its memory, and keep it far inside the transaction's timeout.
 _FLUSH_BUDGET = 192 * 2**20
 _PARTITION_BUDGET = 24 * 2**20

@@ -1,5 +1,6 @@
 """Run more seeds with TOPSTREAM_SEEDS, and one alone with `Schedule(seed).live().check()`."""
 
+import gc
 import logging
 import os
 from collections import Counter
@@ -20,6 +21,13 @@ ROOMY, TIGHT = range(SEEDS * 3 // 4), range(SEEDS * 3 // 4, SEEDS)
 @pytest.fixture(autouse=True)
 def _quiet(caplog):
     caplog.set_level(logging.ERROR)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _skip_old_objects_in_garbage_collection():
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture

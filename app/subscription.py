@@ -7,6 +7,7 @@ from collections.abc import Generator
 import msgspec
 
 from ..agents.blocks import Partition
+from ..agents.failures import UnavailableError
 from ..agents.kafka.cluster import KafkaCluster
 from ..agents.records import Names
 
@@ -20,11 +21,9 @@ def follow_snapshots(
     cluster: KafkaCluster, names: Names, ranking: str | None, reach: int | None
 ) -> Generator[list[bytes], None, None]:
     """Snapshots as JSON, in batches that may be empty. It starts `reach` offsets before each end, or at the start."""
-    while not (partitions := cluster.describe([names.snapshots]).get(names.snapshots)):
-        logger.warning("Waiting for a worker to create %s", names.snapshots)
+    while not (logs := _logs_of(cluster, names.snapshots)):
         time.sleep(_WAIT_S)
         yield []
-    logs = cluster.log_ranges([Partition(names.snapshots, number) for number in range(partitions)])
     prefix = b"[" if ranking is None else msgspec.json.encode([ranking])[:-1] + b","
     reader, heard_s = cluster.reader(), time.monotonic()
     try:
@@ -44,3 +43,14 @@ def follow_snapshots(
             ]
     finally:
         reader.close()
+
+
+def _logs_of(cluster: KafkaCluster, topic: str) -> dict[Partition, range]:
+    """Empty until the topic exists and its leaders answer."""
+    try:
+        if partitions := cluster.describe([topic]).get(topic):
+            return cluster.log_ranges([Partition(topic, number) for number in range(partitions)])
+        logger.warning("Waiting for a worker to create %s", topic)
+    except UnavailableError as error:
+        logger.warning("Waiting: %s", error)
+    return {}

@@ -13,6 +13,7 @@ from tests.workers import TOPSTREAM
 
 def test_the_flood_is_the_first_mover_and_the_page_says_when_the_demo_has_gone(program):
     path, port = program("chromium"), free_port()
+    metrics_url = f"http://127.0.0.1:{port}/metrics"
 
     def listens():
         assert demo.poll() is None
@@ -27,6 +28,7 @@ def test_the_flood_is_the_first_mover_and_the_page_says_when_the_demo_has_gone(p
                 page.get_by_role("link", name="Movers").click()
                 first = page.locator("#rising tr").first
                 expect(first).to_contain_text(re.compile(r"203\.0\.113\.\d+.*✓ certain", re.DOTALL), timeout=120_000)
+                wait_until(lambda: 'alerts_firing{ranking="top-clients"} 1' in page.request.get(metrics_url).text(), 90)
                 demo.terminate()
                 expect(page.get_by_role("status")).to_have_text("No connection")
         finally:

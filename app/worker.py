@@ -13,7 +13,7 @@ from ..agents.failures import UnavailableError
 from ..agents.kafka.cluster import KafkaCluster
 from ..agents.kafka.session import KafkaSession, event_reader
 from ..agents.kafka.topics import PanesTopic, prepare_topics
-from ..agents.merge.step import MergeJob
+from ..agents.merge.job import MergeJob
 from ..agents.metrics import Metrics
 from ..agents.panes.folder import StoreFolder
 from ..agents.panes.lookup import look_up_ledger

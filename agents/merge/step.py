@@ -1,68 +1,30 @@
 """Merge: restore the owned partitions' stores from `<id>.panes`, then take blocks of partials and flush."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from ..blocks import Block, Partition, Reader
-from ..failures import AbortedError, FatalError
 from ..messages import Outbox
-from ..metrics import Metrics
 from ..panes.changelog import Follower
-from ..panes.folder import StoreFolder
-from ..panes.store import DAMAGE, PaneStore
-from ..records import Names, Record
-from ..session import Cluster, Session
+from ..panes.store import PaneStore
+from ..records import Record
 from .partition import MergePartition
 from .reporting import report, withdraw
+
+if TYPE_CHECKING:
+    from .job import MergeJob
 
 _FULL_BYTES = 40 * 2**20
 # Bytes of sketches that one flush merges. They bound its memory, and keep it far inside the transaction's timeout.
 _FLUSH_BUDGET = 192 * 2**20
 _PARTITION_BUDGET = 24 * 2**20
-_REBUILDS_IN_VAIN = 3
 _TRIM_EVERY_MS = 300_000
-
-
-class MergeJob:
-    name = "merge"
-
-    def __init__(self, names: Names, partitions: int, cluster: Cluster, folder: StoreFolder, metrics: Metrics) -> None:
-        self._partitions = partitions
-        self.names, self.metrics, self.cluster, self._folder = names, metrics, cluster, folder
-        self.rebuilds = 0  # since the last commit
-
-    def start(self, session: Session, now_ms: int) -> "MergeStep":
-        session.reader.assign({})
-        # Once this answers, no earlier owner can commit any more, and the panes' high watermarks cover all it did.
-        numbers = [partition.number for partition in session.committed()]
-        logs = self.cluster.log_ranges([Partition(self.names.panes, number) for number in numbers])
-        outbox = Outbox(self.names.partials, self._partitions, session.sender)
-        with self.rebuilding_on_damage():
-            stores = self._folder.keep(numbers, now_ms)
-            if any(stores[partition.number].next_offset > log.stop for partition, log in logs.items()):
-                raise ValueError("it is ahead of its topic")
-            ends = {partition: log.stop for partition, log in logs.items()}
-            return MergeStep(self, stores, ends, session.reader, outbox, now_ms)
-
-    def close(self) -> None:
-        self._folder.close()
-
-    @contextmanager
-    def rebuilding_on_damage(self) -> Iterator[None]:
-        try:
-            yield
-        except DAMAGE as damage:
-            self.rebuilds += 1
-            if self.rebuilds > _REBUILDS_IN_VAIN:
-                raise FatalError(f"merge can't use what it reads from {self.names.panes}: {damage}") from damage
-            self._folder.discard(damage)
-            raise AbortedError(str(damage)) from damage
 
 
 class MergeStep:
     def __init__(
         self,
-        job: MergeJob,
+        job: "MergeJob",
         stores: Mapping[int, PaneStore],
         ends: Mapping[Partition, int],
         reader: Reader,

@@ -10,7 +10,7 @@ from tests.workers import Snapshots
 from topstream.agents.blocks import Partition
 from topstream.agents.count.job import CountJob
 from topstream.agents.failures import UnavailableError
-from topstream.agents.merge.step import MergeJob
+from topstream.agents.merge.job import MergeJob
 from topstream.agents.messages import Outbox, Reset
 from topstream.agents.metrics import Metrics
 from topstream.agents.panes.store import PaneStore

@@ -19,7 +19,7 @@ from tests.simulation.kafka import Entry, Kafka, Session
 from topstream.agents.blocks import Partition
 from topstream.agents.count.partials import PartialBuilder
 from topstream.agents.events.columns import Rows
-from topstream.agents.merge.step import MergeJob
+from topstream.agents.merge.job import MergeJob
 from topstream.agents.messages import Mark, Outbox, Progress, define
 from topstream.agents.metrics import Metrics
 from topstream.agents.panes.folder import StoreFolder

@@ -46,6 +46,7 @@ class Chaos:
     def leave(self):
         worker = self._take()
         worker.resume()
+        wait_until(lambda: "Running" in worker.log)  # while Python itself starts, SIGTERM is a kill
         worker.stop()
 
     def join(self):

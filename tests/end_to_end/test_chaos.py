@@ -7,6 +7,7 @@ import shutil
 import threading
 import time
 from collections import Counter
+from contextlib import closing
 
 import pytest
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
@@ -90,6 +91,12 @@ def compact_eagerly(broker, topic):
         future.result()
 
 
+def pane_offsets(run):
+    """Of the committed records in one partition. Only compaction takes any away."""
+    with closing(Subscriber(run.kafka, f"{run.id}.panes", 1)) as panes:
+        return {message.offset() for message in panes.read_to_end()}
+
+
 @pytest.mark.timeout(200 + 30 * FAULTS)
 def test_nothing_is_lost_and_nothing_counted_twice(java, tmp_path):
     rankings = {"top": RANKING | {"alert": {"at_least": AT_LEAST}}}
@@ -103,6 +110,7 @@ def test_nothing_is_lost_and_nothing_counted_twice(java, tmp_path):
         compact_eagerly(broker, f"{run.id}.panes")
         with Load(run, per_second=3000, late_share=0.01) as load:
             wait_until(lambda: run.poll().history)
+            early_offsets = wait_until(lambda: pane_offsets(run))
             chaos.rage(FAULTS)
         run.settle(load.exact, timeout_s=120)
         last_ms = max(start_ms for _, _, start_ms in load.exact)
@@ -116,10 +124,7 @@ def test_nothing_is_lost_and_nothing_counted_twice(java, tmp_path):
             truth = load.exact["top", tuple(alert["group"].values()), epoch_ms(alert["start"])][alert["item"]]
             assert alert["status"] == "resolved" or truth >= AT_LEAST
 
-        panes = Subscriber(run.kafka, f"{run.id}.panes", 1)
-        first = [message.offset() for message in panes.read_to_end()][:20]
-        panes.close()
-        assert first[-1] > 60, "the log was not compacted"
+        assert early_offsets - pane_offsets(run), "the log was not compacted"
         for worker in chaos.running:
             worker.wait_until_ready().stop()
         print(f"{dict(chaos.done)}: {load.sent:,} events, {len(load.exact):,} windows, {len(alerts):,} alerts")

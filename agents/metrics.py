@@ -35,7 +35,7 @@ class Metrics:
             Counter, "rejects_total", "source ranking reason", "Rejects; `ranking` is empty if all had to"
         )
         self.missed = add(Counter, "missed_offsets_total", "source", "Offsets that were deleted before they were read")
-        self.lag = add(Gauge, "lag_records", "topic partition", "Offsets from the last commit to the log's end")
+        self.lag = add(Gauge, "lag_records", "agent topic partition", "Offsets from the last commit to the log's end")
 
         self.late = add(Counter, "late_events_total", "ranking", "Events that amended a closed window")
         self.expired = add(Counter, "expired_events_total", "ranking", "Events for panes that had left `history`")

@@ -38,7 +38,6 @@ def refuse_changed(settings: Settings, ledger: Ledger) -> None:
 
 class CountJob:
     def __init__(self, settings: Settings, source_name: str, cluster: Cluster, metrics: Metrics) -> None:
-        self.name = f"count.{source_name}"
         self._names, self._partitions, self._cluster = Names(settings.id), settings.topics.partitions, cluster
         source = settings.sources[source_name]
         extractor = Extractor(source, settings.rankings_of(source_name))
@@ -53,6 +52,7 @@ class CountJob:
             cluster=cluster,
             metrics=metrics,
         )
+        self.name = self.counting.agent
         for outcome in OUTCOMES:
             metrics.events.labels(source_name, outcome)
         metrics.missed.labels(source_name)

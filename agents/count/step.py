@@ -44,6 +44,10 @@ class Counting:
     metrics: Metrics
     events_seen: int = 0
 
+    @property
+    def agent(self) -> str:
+        return f"count.{self.source_name}"
+
     def extract(self, block: Block, now_ms: int) -> Extraction:
         return self.extractor.extract(self.decoder.decode(block), now_ms)
 
@@ -108,13 +112,13 @@ class CountStep:
                 "%d offsets of %s were deleted before they were read, and are not counted", self._missed, source
             )
         for partition, progress in self._progress.items():
-            metrics.lag.labels(*partition).set(max(0, progress.end_offset - progress.next_offset))
+            metrics.lag.labels(self._counting.agent, *partition).set(max(0, progress.end_offset - progress.next_offset))
         self._warn_of_unseen_fields()
         self._outcomes, self._reasons, self._missed = Counter(), Counter(), 0
 
     def close(self) -> None:
         for partition in self._progress:
-            self._counting.metrics.lag.remove(*partition)
+            self._counting.metrics.lag.remove(self._counting.agent, *partition)
 
     def _seal(self, builder: PartialBuilder, now_ms: int) -> None:
         for partition, partial in builder.drain(now_ms):

@@ -13,7 +13,7 @@ logger = logging.getLogger(__name__)
 def report(metrics: Metrics, topic: str, partitions: Mapping[int, MergePartition]) -> None:
     counters = {"late": metrics.late, "expired": metrics.expired, "overflow": metrics.overflow}
     for number, partition in partitions.items():
-        metrics.lag.labels(topic, number).set(max(0, partition.end_offset - partition.resume_offset))
+        metrics.lag.labels("merge", topic, number).set(max(0, partition.end_offset - partition.resume_offset))
         for (ranking, what), count in partition.tally.items():
             (counters[what].labels(ranking) if what in counters else metrics.snapshots.labels(ranking, what)).inc(count)
             if count and what == "expired":
@@ -30,7 +30,7 @@ def report(metrics: Metrics, topic: str, partitions: Mapping[int, MergePartition
 def withdraw(metrics: Metrics, topic: str, partitions: Iterable[int]) -> None:
     """Another worker may own these partitions next, and two would then report them."""
     for number in partitions:
-        metrics.lag.remove(topic, number)
+        metrics.lag.remove("merge", topic, number)
     report(metrics, topic, {})
 
 

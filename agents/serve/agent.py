@@ -67,7 +67,7 @@ class ServeAgent:
             self._replica.follow(block, now_ms)
             self._positions[block.partition] = block.next_offset
             self.progress_ms = self._heard_ms[block.partition] = self._clock()
-            self._metrics.lag.labels(*block.partition).set(max(0, block.end_offset - block.next_offset))
+            self._metrics.lag.labels(_NAME, *block.partition).set(max(0, block.end_offset - block.next_offset))
             if len(block):
                 self._report_size()
 

@@ -46,12 +46,12 @@ groups:
       - alert: TopstreamLagging
         # One partial stands for many events.
         expr: >-
-          sum by (namespace, job, topic) (topstream_lag_records) > 1e6
-          or sum by (namespace, job, topic) (topstream_lag_records{topic=~".+[.]partials"}) > 1e4
+          sum by (namespace, job, agent, topic) (topstream_lag_records) > 1e6
+          or sum by (namespace, job, agent, topic) (topstream_lag_records{topic=~".+[.]partials"}) > 1e4
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "topstream is behind on {{ $labels.topic }}"
+          summary: "topstream's {{ $labels.agent }} is behind on {{ $labels.topic }}"
           description: Rankings are late, but nothing is lost until retention passes the lag. Add workers.
 
       - alert: TopstreamWatermarkStuck

@@ -50,13 +50,15 @@ tests:
     promql_expr_test:
       - {<<: *firing, exp_samples: [{labels: '{alertname="TopstreamStalled", job="bad"}', value: 2}]}
 
-  - name: lag adds up over workers, and a burst that is worked off doesn't count
+  - name: lag adds up over workers but not over sources, and a burst that is worked off doesn't count
     interval: 1m
     input_series:
       - {series: 'topstream_lag_records{job="bad", instance="a", topic="requests", partition="0"}', values: 600000x20}
       - {series: 'topstream_lag_records{job="bad", instance="b", topic="requests", partition="1"}', values: 600000x20}
       - {series: 'topstream_lag_records{job="bad", topic="shop.partials", partition="0"}', values: 20000x20}
       - {series: 'topstream_lag_records{job="good", topic="requests", partition="0"}', values: 20000x15 5000000x4}
+      - {series: 'topstream_lag_records{job="good", agent="count.a", topic="shared", partition="0"}', values: 600000x20}
+      - {series: 'topstream_lag_records{job="good", agent="count.b", topic="shared", partition="0"}', values: 600000x20}
       - {series: 'topstream_lag_records{job="good", topic="shop.partials", partition="0"}', values: 9x20}
     promql_expr_test:
       - {<<: *firing, exp_samples: [{labels: '{alertname="TopstreamLagging", job="bad"}', value: 2}]}

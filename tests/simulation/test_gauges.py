@@ -2,6 +2,7 @@ from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.simulation.test_time import flow, started
+from tests.simulation.world import World, make_settings
 
 
 def samples(world, name="topstream_top_count"):
@@ -43,3 +44,21 @@ def test_gauges_go_with_their_partition_and_come_back_with_its_next_owner():
     world.stop()
     assert not samples(world) + samples(world, "topstream_lag") + samples(world, "topstream_watermark")
     assert sorted(map(str, samples(world.restart().run(2)))) == sorted(map(str, before))
+
+
+def test_two_sources_of_one_topic_each_have_their_own_lag():
+    def lags():
+        return {each.labels["agent"]: each.value for each in samples(world, "topstream_lag")}
+
+    settings = make_settings({"top": {}, "other": {}})
+    settings.sources["again"] = settings.sources["events"]
+    settings.rankings["other"] = settings.rankings["other"].model_copy(update={"source": "again"})
+    world = World(settings, partitions=1, choose_size=lambda: 1)
+    for _ in range(100):
+        world.produce("a", world.now_ms)
+    first = world.start("count")
+    world.run(10).start("count", source="again")
+    world.run(5)
+    assert lags()["count.again"] - lags()["count.events"] == 10
+    world.stop(first)
+    assert list(lags()) == ["count.again"]

@@ -78,12 +78,12 @@ class World:
         self.kafka = Kafka({"events": partitions, NAMES.partials: merge_partitions}, **kafka_options)
         self.agents = []
 
-    def start(self, role, skew_ms=0, disk=None, settings=None):
+    def start(self, role, skew_ms=0, disk=None, settings=None, source="events"):
         partitions = self.kafka.counts[NAMES.partials]
         settings = (settings or self.settings).model_copy(update={"topics": Topics(partitions=partitions)})
         if role == "count":
-            job = CountJob(settings, "events", self.kafka, self.metrics)
-            group, topics = NAMES.count_group("events"), settings.sources["events"].topics
+            job = CountJob(settings, source, self.kafka, self.metrics)
+            group, topics = NAMES.count_group(source), settings.sources[source].topics
         else:
             disk = disk or Disk()
             job, group, topics = (

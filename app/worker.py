@@ -26,7 +26,7 @@ from . import runtime
 from .api import add_api
 from .api_guard import add_guard
 from .drive import Drive, Reading
-from .health import Health
+from .health import KAFKA, Health
 from .pages import add_page
 from .web import add_operations
 
@@ -106,7 +106,7 @@ class Worker(mode.Service):
     def _set_up(self) -> PanesTopic:
         panes = self._prepare(self._cluster, self._settings)
         if self._sources:
-            ledger = look_up_ledger(self._cluster, self._names)
+            ledger = look_up_ledger(self._cluster, self._names, self._health.pulse(KAFKA).steps())
             refuse_changed(self._settings, ledger)
             for name, state in ledger.rankings.items():
                 if state.definition.source not in self._sources:
@@ -120,7 +120,7 @@ class Worker(mode.Service):
 
     def _open_count(self, source: str) -> Runner:
         settings, group = self._settings, self._names.count_group(source)
-        job = CountJob(settings, source, self._cluster, self._metrics)
+        job = CountJob(settings, source, self._cluster, self._metrics, self._health.pulse(f"count.{source}"))
         reader = event_reader(settings, job.counting.decoder)
         session = KafkaSession(settings.kafka, group, settings.sources[source].topics, reader)
         return Runner(job, session, settings.flush_ms, now_ms, self._metrics, self._turn)
@@ -136,4 +136,4 @@ class Worker(mode.Service):
 
     def _folder(self, role: str) -> StoreFolder:
         assert self._panes
-        return StoreFolder(self._settings.data_dir / self._settings.id / role, *self._panes)
+        return StoreFolder(self._settings.data_dir / self._settings.id / role, *self._panes, self._health.pulse(role))

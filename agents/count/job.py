@@ -11,6 +11,7 @@ from ..messages import Definition, Outbox, define
 from ..metrics import Metrics
 from ..panes.ledger import Ledger
 from ..panes.lookup import look_up_ledger
+from ..pulse import Pulse
 from ..records import Names
 from ..session import Cluster, Session
 from .progress import PartitionProgress
@@ -37,7 +38,10 @@ def refuse_changed(settings: Settings, ledger: Ledger) -> None:
 
 
 class CountJob:
-    def __init__(self, settings: Settings, source_name: str, cluster: Cluster, metrics: Metrics) -> None:
+    def __init__(
+        self, settings: Settings, source_name: str, cluster: Cluster, metrics: Metrics, pulse: Pulse | None = None
+    ) -> None:
+        self._pulse = pulse or Pulse()
         self._names, self._partitions, self._cluster = Names(settings.id), settings.topics.partitions, cluster
         source = settings.sources[source_name]
         extractor = Extractor(source, settings.rankings_of(source_name))
@@ -76,7 +80,7 @@ class CountJob:
     def _first_positions(
         self, partitions: Collection[Partition], session: Session, now_ms: int
     ) -> Mapping[Partition, PartitionProgress]:
-        known = look_up_ledger(self._cluster, self._names).sources.get(self.counting.source_name)
+        known = look_up_ledger(self._cluster, self._names, self._pulse.steps()).sources.get(self.counting.source_name)
         positions = {}
         for partition, log in self._cluster.log_ranges(partitions).items():
             state = known and known.partitions.get(partition.topic, {}).get(partition.number)

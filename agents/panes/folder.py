@@ -7,6 +7,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from ..failures import FatalError
+from ..pulse import Pulse
 from .store import DAMAGE, PaneStore
 
 logger = logging.getLogger(__name__)
@@ -16,14 +17,17 @@ PRAGMA page_size = 16384; PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode =
 PRAGMA journal_size_limit = 33554432; BEGIN EXCLUSIVE; COMMIT;
 """
 _NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
+_SLOWEST_CHECK_BYTES_PER_MS = 2000  # SQLite before 3.41 tells of no progress while it checks a file's pages
 
 
 class StoreFolder:
     """One role's stores. Each file is locked while open, so workers that share a folder get files of their own."""
 
-    def __init__(self, folder: Path, topic_id: str, tombstone_ms: int) -> None:
+    def __init__(self, folder: Path, topic_id: str, tombstone_ms: int, pulse: Pulse | None = None) -> None:
         self._folder, self._topic_id, self._tombstone_ms = folder, topic_id, tombstone_ms
         self._open: dict[int, tuple[Path, PaneStore]] = {}
+        self._pulse = pulse or Pulse()
+        self._intact: set[Path] = set()
 
     def keep(self, partitions: Collection[int], now_ms: int) -> dict[int, PaneStore]:
         """The stores of these partitions as last committed. Closes all others."""
@@ -43,6 +47,7 @@ class StoreFolder:
             _delete(path)
             store.close()
         self._open.clear()
+        self._intact.clear()
 
     def close(self) -> None:
         while self._open:
@@ -74,8 +79,12 @@ class StoreFolder:
             store = PaneStore(database, self._topic_id)
             if not self._can_catch_up(store, now_ms):
                 raise ValueError("it is too old, or belongs to another topic")
-            if database.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
-                raise ValueError("it is damaged")
+            # Once is enough. A long check can cost merge its place in the group, and each return would repeat it.
+            if path not in self._intact:
+                with self._pulse.allowing(store.size_bytes // _SLOWEST_CHECK_BYTES_PER_MS):
+                    if database.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
+                        raise ValueError("it is damaged")
+                self._intact.add(path)
         except DAMAGE:
             database.close()
             raise

@@ -1,5 +1,6 @@
 """The ledger as an outsider can learn it: quickly, and whether or not merge is running."""
 
+from collections.abc import Callable
 from contextlib import closing
 
 from ..blocks import Partition, Reader, read_range
@@ -13,14 +14,17 @@ from .ledger import Ledger
 from .rows import LEDGER_KEY
 
 
-def look_up_ledger(cluster: Cluster, names: Names) -> Ledger:
+def look_up_ledger(cluster: Cluster, names: Names, on_progress: Callable[[], None] = lambda: None) -> Ledger:
     """Partition 0's ledger, with the messages that merge has yet to take. Every partition hears of every ranking."""
     panes, partials = Partition(names.panes, 0), Partition(names.partials, 0)
     with closing(cluster.reader()) as reader:
         ledger = _last_ledger(reader, panes, cluster.log_ranges([panes], stable=True)[panes])
         stop = cluster.log_ranges([partials], stable=True)[partials].stop
-        assembler = Assembler()
-        for block in read_range(reader, partials, range(ledger.resume_offset, stop)):
+        assembler, position = Assembler(), ledger.resume_offset
+        for block in read_range(reader, partials, range(position, stop)):
+            if block.next_offset > position:
+                position = block.next_offset
+                on_progress()
             for delivery in deliveries(block, assembler):
                 if delivery.last_offset > ledger.applied_offset:
                     ledger.note(delivery.message)

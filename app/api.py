@@ -36,7 +36,8 @@ def _item(given: Parameters, _: Standing) -> Query:
 
 
 def _movers(given: Parameters, standing: Standing) -> Query:
-    panes = given.panes()
+    # Against a full window, one that has just begun would show every item as falling, even one that floods.
+    panes = given.panes(default=Standing.newest_full_window)
     return Query(Movers(given.k(standing.definition.k)), (panes, given.baseline(panes)), given.groups())
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -102,10 +102,10 @@ class Parameters:
             raise BadRequestError("at most 10 values of a group may read both as JSON and as text")
         return tuple(compose([Column.of(column) for column in zip(*rows, strict=True)]).to_list())
 
-    def panes(self) -> range:
+    def panes(self, default: Callable[[Standing, int], range] = Standing.newest_window) -> range:
         windows, start_ms, end_ms = self._definition.windows, self._time_ms("from"), self._time_ms("to")
         if start_ms is None and end_ms is None:
-            return self._standing.newest_window(self._now_ms)
+            return default(self._standing, self._now_ms)
         if windows.endless:
             raise BadRequestError(f"{self._definition.name} has one window over all time: leave out from and to")
         if end_ms is None:

@@ -68,9 +68,15 @@ class Standing:
 
     def newest_window(self, now_ms: int) -> range:
         """The panes of the newest window that has begun and holds data. Of hopping ones, the first to hold its pane."""
-        windows = self.definition.windows
-        begun = (held.newest_begun for held in self._held if held.newest_begun is not None)
-        return windows.panes_of(windows.windows_of(max(begun, default=windows.pane_at(now_ms))).start)
+        return self.definition.windows.panes_of(self._newest_begun(now_ms))
+
+    def newest_full_window(self, now_ms: int) -> range:
+        """No newer than the last window whose end the watermark has passed, or the clock while there is none."""
+        windows, watermark_ms = self.definition.windows, self.watermark_ms
+        if windows.endless:
+            return self.newest_window(now_ms)
+        filling = windows.first_unfinished(now_ms if watermark_ms is None else watermark_ms)
+        return windows.panes_of(min(self._newest_begun(now_ms), filling - 1))
 
     def is_closed(self, panes: range) -> bool:
         first_open = min(state.first_open for state in self._states)
@@ -80,3 +86,8 @@ class Standing:
         if self._held and not self._known_everywhere:
             return True
         return bool(panes) and any(panes.start < each.floor_pane or each.missed_some_of(panes) for each in self._states)
+
+    def _newest_begun(self, now_ms: int) -> int:
+        windows = self.definition.windows
+        begun = (held.newest_begun for held in self._held if held.newest_begun is not None)
+        return windows.windows_of(max(begun, default=windows.pane_at(now_ms))).start

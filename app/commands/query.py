@@ -19,7 +19,12 @@ def query(
     ranking: Annotated[str, typer.Argument(help="The ranking's name.")],
     start: Annotated[
         str | None,
-        typer.Option("--from", metavar="TIME", help="ISO 8601, epoch ms or now-1h.", show_default="the newest window"),
+        typer.Option(
+            "--from",
+            metavar="TIME",
+            help="ISO 8601, epoch ms or now-1h.",
+            show_default="the newest window; for movers, the newest full one",
+        ),
     ] = None,
     end: Annotated[str | None, typer.Option("--to", metavar="TIME", help="Like --from.", show_default="now")] = None,
     k: Annotated[int | None, typer.Option("-k", help="How many items.", show_default="the ranking's k")] = None,

@@ -5,7 +5,7 @@ import { ApiError, ask, getRankings, hasToken, keepToken } from "./api.js";
 import { listenToControls, showControls, showCustomRange, showGroups } from "./controls.js";
 import { byId, hasSelection, setText } from "./dom.js";
 import { askHistory, listenToHistory, markChosenRow, showChosen, showHistory } from "./history.js";
-import { newestFullWindow, showMovers } from "./movers.js";
+import { showMovers } from "./movers.js";
 import { Poller } from "./poller.js";
 import { showSummary } from "./summary.js";
 import { printable, timeText } from "./text.js";
@@ -73,12 +73,11 @@ class Page {
     if (this.#shown?.question !== question()) showGroups(this.#shown?.answer.ranking === name ? this.#shown.groups : []);
 
     const range = timed ? pick(asked, "from", "to") : [];
-    if (view === "movers" && !range.length) range.push(...(await newestFullWindow(ranking, signal)));
     const options = view === "movers" ? pick(asked, "k", "baseline") : pick(asked, "k");
-    const [answer, { groups }] = await Promise.all([
-      ask({ name }, view, [...range, ...options, ...groupOf(asked)], signal),
-      ranking?.group_by.length ? ask(ranking, "groups", range, signal) : { groups: [] },
-    ]);
+    const answer = await ask({ name }, view, [...range, ...options, ...groupOf(asked)], signal);
+    // Of the answer's own range, since the default one differs by view.
+    const answered = answer.start ? { from: answer.start, to: answer.end } : {};
+    const { groups } = ranking?.group_by.length ? await ask(ranking, "groups", answered, signal) : { groups: [] };
     const history = asked.has("item") ? await askHistory(asked, ranking, answer, signal) : null;
     return { view, answer, groups, history };
   }

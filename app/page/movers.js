@@ -1,16 +1,7 @@
 // The items that rose and fell most, each with the interval that its change lies in.
 
-import { ask } from "./api.js";
 import { byId, setBar, setItemRows, setText, setTexts } from "./dom.js";
 import { boundsText, changeText, numberText, periodText } from "./text.js";
-
-/** Against a full window, one that has just begun would show every item as falling, even one that floods. */
-export async function newestFullWindow(ranking, signal) {
-  const watermarkMs = Date.parse(ranking?.watermark);
-  if (!(watermarkMs < Date.parse(ranking?.end))) return [];
-  const pane = await ask(ranking, "top", { from: watermarkMs, to: watermarkMs + 1, k: 1 }, signal);
-  return [["to", pane.start]];
-}
 
 export function showMovers(answer) {
   const { baseline, rising, falling } = answer;

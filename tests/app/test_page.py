@@ -182,12 +182,12 @@ def test_movers_against_the_range_before_and_against_a_baseline(page, visit):
     expect(page.locator("#rising .most").first).to_have_text("to +50")
 
 
-def test_movers_leave_out_a_window_that_has_just_begun(page, visit):
-    midway = {"watermark": "2024-03-01T10:02:10Z"}
-    rewrite(page, "rankings", lambda body: {"rankings": [each | midway for each in body["rankings"]]})
-    visit("ranking=urls&view=movers")
-    items(page, "rising").to_have_text(["/cart", "/home", "/old"])
+def test_movers_and_their_groups_are_of_the_range_that_the_api_chooses(page, visit):
+    rewrite(page, "movers", lambda _: {"start": "2024-03-01T10:01:00Z", "end": "2024-03-01T10:02:00Z"})
+    with page.expect_request(re.compile(r"/movers\?$")):
+        visit("ranking=urls&view=movers")
     expect(page.locator("#period")).to_contain_text(re.compile("15:31:00.*15:32:00"))
+    expect(page.locator("#group option")).to_have_text(["All groups", "tenant = de"])
 
 
 def test_no_direction_is_called_certain_where_events_may_be_missing(page, visit):

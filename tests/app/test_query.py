@@ -42,13 +42,17 @@ def test_top(rig):
 
 @pytest.mark.parametrize("option", [["--movers"], ["--baseline", "1m"]])
 def test_movers(rig, option):
-    assert rows(query(rig, *option, "-k", "1"))[1:6] == [
+    assert rows(query(rig, *option, "--to", str(T0 + 2 * MINUTE), "-k", "1"))[1:6] == [
         "against 2023-11-15T00:00:00Z to 2023-11-15T00:01:00Z total 2,005",
         "rising change before now certain",
         r'"\u001b[2J[bold]\n" +30 0 30 yes',
         "falling change before now certain",
         "/cart -1,200 2,000 800 yes",
     ]
+
+
+def test_movers_leave_out_a_window_that_has_just_begun(rig):
+    assert rows(query(rig, "--movers"))[0].startswith("top 2023-11-15T00:00:00Z to 2023-11-15T00:01:00Z")
 
 
 def test_item(rig):

@@ -125,7 +125,7 @@ def test_the_runner_up_of_every_minute_wins_the_hour(tmp_path):
 def test_an_item_that_the_baseline_evicted_counts_as_its_bound_there(tmp_path):
     with Rig(tmp_path, {"k": 2, "capacity": 2}) as rig:
         rig.add([(T0, "a", 50), (T0, "b", 40), (T0, "c", 30), (T0 + MINUTE, "c", 20)])
-        answer = rig.ask("movers", k=5)
+        answer = rig.ask("movers", T0 + MINUTE, T0 + 2 * MINUTE, k=5)
         (mover,) = [each for each in answer["rising"] + answer["falling"] if each["item"] == "c"]
         assert (mover["change_lower"], mover["change_upper"], mover["certain"]) == (-10, 20, False)
 
@@ -157,3 +157,22 @@ def test_memory_does_not_grow_with_the_groups_of_a_range(tmp_path):
         assert_true_to(top, rig.exact(T0, T0 + MINUTE))
         assert (groups["total"], groups["groups"][0]["group"]) == (5001, {"g": 77})
         assert peak < 6e6
+
+
+@pytest.mark.parametrize(
+    ("window", "start", "end"),
+    [("1m", "00:08", "00:09"), ("2m", "00:06", "00:08"), ({"size": "3m", "step": "2m"}, "00:06", "00:09")],
+)
+def test_steady_traffic_has_no_movers_while_a_window_fills(tmp_path, window, start, end):
+    with Rig(tmp_path, {"window": window}) as rig:
+        rig.add([(T0 + second * 1000, "steady") for second in range(9 * 60 + 10)])
+        answer = rig.ask("movers")
+        assert (answer["start"][11:16], answer["end"][11:16]) == (start, end)
+        assert answer["rising"] == answer["falling"] == []
+
+
+def test_movers_of_a_ranking_that_went_quiet_are_those_of_its_last_events(tmp_path):
+    with Rig(tmp_path) as rig:
+        rig.add([(T0, "a")])
+        rig.report(span_ms=(T0 + HOUR, T0 + HOUR))
+        assert [each["item"] for each in rig.ask("movers")["rising"]] == ["a"]

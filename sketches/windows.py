@@ -57,7 +57,7 @@ class Windows(msgspec.Struct, frozen=True):
         local_ms = pane * self.pane_ms + self._origin_ms
         if self.timezone is None:
             return local_ms
-        return local_ms - _utc_offset_ms(self.timezone, _REFERENCE_DAY_MS if self._even else local_ms)
+        return local_ms - utc_offset_ms(self.timezone, _REFERENCE_DAY_MS if self._even else local_ms)
 
     def panes_at(self, times_ms: NDArray[np.int64]) -> NDArray[np.int64]:
         if self.endless:
@@ -119,6 +119,6 @@ def iso_time(time_ms: int) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _utc_offset_ms(timezone: str, local_ms: int) -> int:
+def utc_offset_ms(timezone: str, local_ms: int) -> int:
     wall_clock = (_EPOCH + local_ms * _MILLISECOND).replace(tzinfo=ZoneInfo(timezone))
     return (wall_clock.utcoffset() or timedelta()) // _MILLISECOND

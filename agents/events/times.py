@@ -1,8 +1,6 @@
 """Items as times: epoch numbers in any unit, and dates in any spelling that has only one reading."""
 
-from datetime import datetime, timedelta
 from functools import lru_cache
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -11,7 +9,7 @@ from ...sketches.column import Bytes, Column, Ints, Mask
 from ...sketches.compiler import BYTES, INT, INTS, compiled, inlined, kernel
 from ...sketches.item_format import FRACTION, INTEGER, NULL, number_at
 from ...sketches.memory import address_of, load8, load64, store8, swap_bytes
-from ...sketches.windows import DAY_MS, MAX_TIME_MS, MIN_TIME_MS
+from ...sketches.windows import DAY_MS, MAX_TIME_MS, MIN_TIME_MS, utc_offset_ms
 from .dates import INVALID_MS, PARTS, after_weekday, civil_ms, clear, parts_ms, read_clock, read_layout
 from .scanning import DOT, MINUS, ZERO, after_digits, digits, is_blank, peek, trimmed
 
@@ -34,7 +32,6 @@ _CAUSES = {
 # In place of a unit in nanoseconds.
 _ANY_FORM, _BY_LAYOUT = 0, -1
 _FAR_MS = 2**60
-_MILLISECOND = timedelta(milliseconds=1)
 
 
 def read_times(items: Column, time_format: str | None, timezone: str | None) -> tuple[Ints, dict[str, Mask]]:
@@ -74,9 +71,7 @@ def _from_wall_clock(local_ms: Ints, timezone: str) -> Ints:
 @lru_cache(maxsize=16_384)
 def _offsets_at_ends_ms(timezone: str, local_ms: int, length_ms: int) -> tuple[int, int]:
     """A time that the clocks show twice, or skip, has the offset from before the change."""
-    start = datetime(1970, 1, 1, tzinfo=ZoneInfo(timezone)) + local_ms * _MILLISECOND
-    first, last = (moment.utcoffset() or timedelta() for moment in (start, start + length_ms * _MILLISECOND))
-    return first // _MILLISECOND, last // _MILLISECOND
+    return utc_offset_ms(timezone, local_ms), utc_offset_ms(timezone, local_ms + length_ms)
 
 
 @compiled

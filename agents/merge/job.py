@@ -1,19 +1,14 @@
 """Merge across rebalances: its pane stores, and rebuilding them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 from ..blocks import Partition
-from ..failures import AbortedError, FatalError
 from ..messages import Outbox
 from ..metrics import Metrics
 from ..panes.folder import StoreFolder
-from ..panes.store import DAMAGE
 from ..records import Names
 from ..session import Cluster, Session
 from .step import MergeStep
-
-_REBUILDS_IN_VAIN = 3
 
 
 class MergeJob:
@@ -21,8 +16,7 @@ class MergeJob:
 
     def __init__(self, names: Names, partitions: int, cluster: Cluster, folder: StoreFolder, metrics: Metrics) -> None:
         self._partitions = partitions
-        self.names, self.metrics, self.cluster, self._folder = names, metrics, cluster, folder
-        self.rebuilds = 0  # since the last commit
+        self.names, self.metrics, self.cluster, self.folder = names, metrics, cluster, folder
 
     def start(self, session: Session, now_ms: int) -> MergeStep:
         session.reader.assign({})
@@ -31,22 +25,14 @@ class MergeJob:
         logs = self.cluster.log_ranges([Partition(self.names.panes, number) for number in numbers])
         outbox = Outbox(self.names.partials, self._partitions, session.sender)
         with self.rebuilding_on_damage():
-            stores = self._folder.keep(numbers, now_ms)
+            stores = self.folder.keep(numbers, now_ms)
             if any(stores[partition.number].next_offset > log.stop for partition, log in logs.items()):
                 raise ValueError("it is ahead of its topic")
             ends = {partition: log.stop for partition, log in logs.items()}
             return MergeStep(self, stores, ends, session.reader, outbox, now_ms)
 
     def close(self) -> None:
-        self._folder.close()
+        self.folder.close()
 
-    @contextmanager
-    def rebuilding_on_damage(self) -> Iterator[None]:
-        try:
-            yield
-        except DAMAGE as damage:
-            self.rebuilds += 1
-            if self.rebuilds > _REBUILDS_IN_VAIN:
-                raise FatalError(f"merge can't use what it reads from {self.names.panes}: {damage}") from damage
-            self._folder.discard(damage)
-            raise AbortedError(str(damage)) from damage
+    def rebuilding_on_damage(self) -> AbstractContextManager[None]:
+        return self.folder.rebuilding_on_damage(self.name, self.names.panes)

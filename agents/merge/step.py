@@ -86,7 +86,7 @@ class MergeStep:
             for number in self._flushed:
                 self._stores[number].commit(tracked[Partition(self._job.names.panes, number)] + 1, now_ms, at_end=True)
             self._report()
-        self._job.rebuilds = 0
+        self._job.folder.note_success()
         if abs(now_ms - self._trimmed_ms) >= _TRIM_EVERY_MS:
             self._trimmed_ms = now_ms
             merged = {number: each.ledger.resume_offset for number, each in self._partitions.items()}

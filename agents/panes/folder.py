@@ -3,10 +3,11 @@
 import itertools
 import logging
 import sqlite3
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from ..failures import FatalError
+from ..failures import AbortedError, FatalError
 from ..pulse import Pulse
 from .store import DAMAGE, PaneStore
 
@@ -17,6 +18,7 @@ PRAGMA page_size = 16384; PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode =
 PRAGMA journal_size_limit = 33554432; BEGIN EXCLUSIVE; COMMIT;
 """
 _NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
+_REBUILDS_IN_VAIN = 3
 _SLOWEST_CHECK_BYTES_PER_MS = 2000  # SQLite before 3.41 tells of no progress while it checks a file's pages
 
 
@@ -28,6 +30,7 @@ class StoreFolder:
         self._open: dict[int, tuple[Path, PaneStore]] = {}
         self._pulse = pulse or Pulse()
         self._intact: set[Path] = set()
+        self._rebuilds = 0
 
     def keep(self, partitions: Collection[int], now_ms: int) -> dict[int, PaneStore]:
         """The stores of these partitions as last committed. Closes all others."""
@@ -39,8 +42,28 @@ class StoreFolder:
             self._open[partition] = self._find(partition, now_ms)
         return {partition: store for partition, (_, store) in sorted(self._open.items())}
 
-    def discard(self, damage: Exception) -> None:
-        """Deletes the open stores, so that they are rebuilt."""
+    @contextmanager
+    def rebuilding_on_damage(self, role: str, topic: str, let_go: Callable[[], None] = lambda: None) -> Iterator[None]:
+        """On damage, calls `let_go`, deletes the open stores and raises AbortedError: start again from `keep`."""
+        try:
+            yield
+        except DAMAGE as damage:
+            let_go()
+            self._rebuilds += 1
+            if self._rebuilds > _REBUILDS_IN_VAIN:
+                raise FatalError(f"{role} can't use what it reads from {topic}: {damage}") from damage
+            self._discard(damage)
+            raise AbortedError(str(damage)) from damage
+
+    def note_success(self) -> None:
+        """The stores have served their purpose, so earlier rebuilds were not in vain."""
+        self._rebuilds = 0
+
+    def close(self) -> None:
+        while self._open:
+            self._open.popitem()[1][1].close()
+
+    def _discard(self, damage: Exception) -> None:
         self._refuse_if_no_room(damage)
         logger.warning("A pane store in %s is damaged (%s): rebuilding from Kafka", self._folder, damage)
         for path, store in self._open.values():
@@ -48,10 +71,6 @@ class StoreFolder:
             store.close()
         self._open.clear()
         self._intact.clear()
-
-    def close(self) -> None:
-        while self._open:
-            self._open.popitem()[1][1].close()
 
     def _find(self, partition: int, now_ms: int) -> tuple[Path, PaneStore]:
         paths = (self._folder / f"{partition}.{copy}.sqlite" for copy in itertools.count())

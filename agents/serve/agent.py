@@ -1,14 +1,13 @@
 """The serve agent: it follows every partition of `<id>.panes` into the replica, with no group and no commits."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from ...config.settings import Settings
 from ..blocks import Partition
-from ..failures import FatalError
+from ..failures import AbortedError
 from ..metrics import Metrics
 from ..panes.folder import StoreFolder
-from ..panes.store import DAMAGE
 from ..records import Names
 from ..runner import LONGEST_WAIT_MS, Clock, Stamped
 from ..session import Cluster
@@ -17,7 +16,6 @@ from .replica import Replica
 _NAME = "serve"
 _LONG_SILENCE_MS = 60_000  # after it, a store may have missed tombstones
 _NEARLY_THERE_MS = 2_000
-_REBUILDS_IN_VAIN = 3
 _QUERY_REBUILD_EVERY_MS = 600_000  # if the damage is in the topic, rebuilding helps no one
 
 
@@ -37,7 +35,7 @@ class ServeAgent:
         self._partitions = [Partition(self._topic, number) for number in range(settings.topics.partitions)]
         self._replica, self._clock, self._metrics = replica, clock, metrics
         self._reader = cluster.reader()
-        self._epoch = self._rebuilds = self._aimed_ms = self._next_query_rebuild_ms = 0
+        self._epoch = self._aimed_ms = self._next_query_rebuild_ms = 0
         self._started = False
         self._positions: dict[Partition, int] = {}
         self._ends: dict[Partition, int] = {}  # to be reached before queries are answered
@@ -102,7 +100,8 @@ class ServeAgent:
             if self._clock() > self._aimed_ms + _NEARLY_THERE_MS:
                 self._aim()
             else:
-                self._replica.ready, self._rebuilds = True, 0
+                self._replica.ready = True
+                self._folder.note_success()
 
     def _stop(self) -> None:
         self._replica.close()
@@ -115,11 +114,5 @@ class ServeAgent:
 
     @contextmanager
     def _rebuilding_on_damage(self) -> Iterator[None]:
-        try:
+        with suppress(AbortedError), self._folder.rebuilding_on_damage(_NAME, self._topic, let_go=self._stop):
             yield
-        except DAMAGE as damage:
-            self._stop()
-            self._rebuilds += 1
-            if self._rebuilds > _REBUILDS_IN_VAIN:
-                raise FatalError(f"serve can't use what it reads from {self._topic}: {damage}") from damage
-            self._folder.discard(damage)

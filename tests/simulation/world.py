@@ -47,8 +47,11 @@ class Disk:
             self.stores[number] = PaneStore(sqlite3.connect(":memory:"))
         return {number: self.stores[number] for number in sorted(partitions)}
 
-    def discard(self, damage):
-        raise damage
+    def rebuilding_on_damage(self, role, topic):
+        return nullcontext()
+
+    def note_success(self):
+        pass
 
     def close(self):
         pass

@@ -1,6 +1,6 @@
 import pytest
 
-from topstream.agents.failures import FatalError
+from topstream.agents.failures import AbortedError, FatalError
 from topstream.agents.panes.folder import StoreFolder
 from topstream.agents.panes.rows import Change, Key, Kind, pane_value
 
@@ -44,3 +44,17 @@ def test_a_folder_that_cannot_be_made_is_a_clear_error(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(FatalError, match="data_dir must be writable"):
         StoreFolder(tmp_path / "file" / "below", "topic id", DAY_MS).keep([0], 0)
+
+
+def test_damage_costs_a_rebuild_until_three_in_a_row_were_in_vain(tmp_path):
+    def damage(outcome, message):
+        with pytest.raises(outcome, match=message), folder.rebuilding_on_damage("merge", "shop.panes"):
+            raise ValueError("a wrong checksum")
+
+    folder, _ = fill(tmp_path)
+    for _ in range(2):
+        folder.note_success()
+        for _ in range(3):
+            damage(AbortedError, "a wrong checksum")
+            assert folder.keep([0], 2000)[0].get(KEY) is None
+    damage(FatalError, "merge can't use what it reads from shop.panes: a wrong checksum")

@@ -33,10 +33,15 @@ def exit_statuses() -> Iterator[None]:
     try:
         yield
     except BrokenPipeError:  # the reader has all it wants, as `head` does
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush on exit fails again
+        abandon_stdout()
     except (SettingsError, FatalError, UnavailableError) as error:
         print(f"topstream: {str(error).translate(_CONTROLS)}", file=sys.stderr)
         raise typer.Exit(2 if isinstance(error, SettingsError) else 1) from None
+
+
+def abandon_stdout() -> None:
+    """After a write has failed, or the flush on exit fails again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @contextmanager

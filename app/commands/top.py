@@ -1,6 +1,5 @@
 """`topstream top`."""
 
-import os
 import sys
 import time as clock
 from collections.abc import Callable, Iterator
@@ -13,7 +12,7 @@ import typer
 
 from ...agents.failures import FatalError
 from ..process import quick_start, reuse_freed_memory
-from ..terminal import exit_statuses
+from ..terminal import abandon_stdout, exit_statuses
 
 if TYPE_CHECKING:
     from ...agents.files.job import FileJob
@@ -68,10 +67,12 @@ def top(
         from ...agents.files.job import FileJob
         from .top_settings import job_settings
 
+    is_complete = False  # it stays so if the pipe closes
     with exit_statuses():
         job = FileJob(*job_settings(context.params))
         _read(job, files)
-        is_complete = _print(job.snapshots(clock.time_ns() // 10**6), as_json)
+        _print(job.snapshots(clock.time_ns() // 10**6), as_json)
+        is_complete = True
     if is_complete or job.tally.rejected:
         _report([*job.notes, job.tally.summary().replace("the time's format", "--time-format")])
     if job.tally.rejected == job.tally.read > 0:
@@ -112,8 +113,7 @@ def _progress(total_bytes: int | None) -> Iterator[Callable[[int, int], None]]:
         yield lambda done_bytes, records: progress.update(task, completed=done_bytes, records=records)
 
 
-def _print(snapshots: Iterator["Snapshot"], as_json: bool) -> bool:
-    """False if the reader went away, as `head` does."""
+def _print(snapshots: Iterator["Snapshot"], as_json: bool) -> None:
     try:
         if as_json:
             sys.stdout.buffer.writelines(msgspec.json.encode(snapshot) + b"\n" for snapshot in snapshots)
@@ -126,12 +126,11 @@ def _print(snapshots: Iterator["Snapshot"], as_json: bool) -> bool:
                     console.print(snapshot_table(snapshot))
                 sys.stdout.write("\n" * (index > 0) + table.get())
         sys.stdout.flush()
+    except BrokenPipeError:
+        raise
     except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush on exit fails again
-        if not isinstance(error, BrokenPipeError):
-            raise FatalError(f"standard output: {error.strerror}") from None
-        return False
-    return True
+        abandon_stdout()
+        raise FatalError(f"standard output: {error.strerror}") from None
 
 
 def _report(lines: list[str]) -> None:

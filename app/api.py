@@ -60,7 +60,7 @@ def add_api(application: web.Application, replica: Replica | None, clock: Clock,
 
     async def refuse(request: web.Request) -> web.Response:
         if replica is None:
-            return refusal(404, "this worker does not have the serve role: ask one that has")
+            return refusal(404, "this worker does not have the serve role: ask one that has", code="no_serve_role")
         if request.method not in ("GET", "HEAD"):
             return refusal(405, "the API only takes GET", {"Allow": "GET, HEAD"})
         return refusal(404, f"there is no such path: see {_RANKINGS} and /api/v1/openapi.json")

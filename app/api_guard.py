@@ -13,8 +13,8 @@ from ..config.settings import Http, is_loopback
 _PROBES = ("/healthz", "/readyz")
 
 
-def refusal(status: int, cause: str, headers: dict[str, str] | None = None) -> web.Response:
-    return web.json_response({"error": cause}, status=status, headers=headers)
+def refusal(status: int, cause: str, headers: dict[str, str] | None = None, **fields: str) -> web.Response:
+    return web.json_response({"error": cause} | fields, status=status, headers=headers)
 
 
 def add_guard(application: web.Application, http: Http) -> None:

@@ -113,7 +113,7 @@ def _get(base: str, path: str, token: str | None) -> bytes:
         raise FatalError(f"{base} needs {'another' if token else 'a'} token: give it with --token or TOPSTREAM_TOKEN")
     if "error" not in fields:
         raise FatalError(f"{base} does not answer as topstream's API does (HTTP status {status})")
-    if status in (400, 404) and "serve role" not in str(fields["error"]):
+    if status in (400, 404) and fields.get("code") != "no_serve_role":
         from ..tables import printable
 
         raise typer.BadParameter(printable(str(fields["error"])))

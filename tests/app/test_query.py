@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 
 from tests.agents.serve.rig import MINUTE, T0, Rig
 from tests.brokers import free_port
+from topstream.app.api import add_api
 from topstream.app.cli import cli
 
 HOSTILE = "\x1b[2J[bold]\n"
@@ -76,6 +77,7 @@ def test_json_from_the_address_of_the_page(rig):
         (["--group", "de"], {}, 2, "FIELD=VALUE"),
         (["--item", "a", "--movers"], {}, 2, "goes with neither"),
         ([], {"ranking": "tops"}, 2, "did you mean top?"),
+        ([], {"ranking": "serve role"}, 2, "there is no ranking"),
         ([], {"url": "file:///top"}, 2, "should be like"),
         ([], {"url": "localhost:port"}, 2, "should be like"),
         ([], {"url": "http://me:s3cret@localhost"}, 2, "no user or password"),
@@ -96,6 +98,16 @@ def test_a_worker_that_is_down_elsewhere_or_not_ready(rig, monkeypatch):
     monkeypatch.setattr(rig.replica, "ready", False)
     for result, message in (down, "can't reach"), (elsewhere, "HTTP status 404"), (query(rig), "catching up"):
         assert (result.exit_code, message in result.stderr) == (1, True)
+
+
+def test_a_worker_without_the_serve_role_is_no_fault_of_usage(tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "tests.agents.serve.rig.add_api", lambda application, _, *rest: add_api(application, None, *rest)
+    )
+    with Rig(tmp_path) as writer:
+        result = query(writer)
+        assert writer.reply("top").body["code"] == "no_serve_role"
+    assert (result.exit_code, "does not have the serve role" in result.stderr) == (1, True)
 
 
 def test_it_loads_no_numba(rig):

@@ -5,9 +5,9 @@ import { byId, setText } from "./dom.js";
 import { parseTyped } from "./json.js";
 import { itemText } from "./text.js";
 
-const BASELINES = [["", "The range before"], ["1h", "An hour earlier"], ["1d", "A day earlier"], ["7d", "A week earlier"]];
-const ROWS = ["10", "25", "100"];
 const HOUR_MS = 3_600_000;
+const BASELINES = [["", "The range before", 0], ["1h", "An hour earlier", 1], ["1d", "A day earlier", 24], ["7d", "A week earlier", 168]];
+const ROWS = ["10", "25", "100"];
 
 /** `shownRange()` gives the range on screen, which a custom range starts from. */
 export function listenToControls(shownRange) {
@@ -32,7 +32,9 @@ export function showControls(asked, rankings, ranking, view) {
   const from = asked.get("from") ?? "";
   const preset = !asked.has("to") && [...byId("range").options].some((option) => option.value === from);
   setOptions("ranking", rankings.map(({ name }) => [name, name]), ranking?.name ?? asked.get("ranking"));
-  setOptions("baseline", BASELINES, asked.get("baseline") ?? "");
+  // The API takes only whole panes.
+  const baselines = BASELINES.filter(([, , hours]) => (hours * HOUR_MS) % (ranking?.window?.pane_ms ?? 1) === 0);
+  setOptions("baseline", baselines.map(([value, label]) => [value, label]), asked.get("baseline") ?? "");
   const rows = ROWS.filter((k) => k !== String(ranking?.k)).map((k) => [k, k]);
   setOptions("k", [["", String(ranking?.k ?? "")], ...rows].sort((a, b) => a[1] - b[1]), asked.get("k") ?? "");
   setText(byId("range").options[0], view === "movers" ? "Newest full window" : "Newest window");

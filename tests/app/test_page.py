@@ -190,6 +190,13 @@ def test_movers_and_their_groups_are_of_the_range_that_the_api_chooses(page, vis
     expect(page.locator("#group option")).to_have_text(["All groups", "tenant = de"])
 
 
+def test_only_baselines_of_whole_panes_are_offered(page, visit):
+    daily = {"window": {"pane_ms": 86_400_000}}
+    rewrite(page, "rankings", lambda body: {"rankings": [each | daily for each in body["rankings"]]})
+    visit("ranking=urls&view=movers")
+    expect(page.locator("#baseline option")).to_have_text(["The range before", "A day earlier", "A week earlier"])
+
+
 def test_no_direction_is_called_certain_where_events_may_be_missing(page, visit):
     doubt = {"certain": False, "change_lower": -3}
     rewrite(page, "movers", lambda body: {"status": "open", "rising": [body["rising"][0], body["rising"][1] | doubt]})

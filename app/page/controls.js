@@ -50,11 +50,17 @@ export function showControls(asked, rankings, ranking, view) {
   byId("controls").hidden = false;
 }
 
-/** Once for each question, so that polling overwrites nothing that is being typed. */
+/** For a new question: the fields keep what they show, but take its answer's range unless they are typed in again. */
+export function releaseCustomRange() {
+  for (const id of ["from", "to"]) byId(id).defaultValue = byId(id).value;
+  byId("custom").reset();
+}
+
+/** Once for each question. A default value overwrites nothing that was typed while the answer was on its way. */
 export function showCustomRange({ start, end }) {
   const local = (date) => new Date(date - date.getTimezoneOffset() * 60_000).toISOString().slice(0, 19);
-  byId("from").value = start ? local(new Date(start)) : "";
-  byId("to").value = end ? local(new Date(end)) : "";
+  byId("from").defaultValue = start ? local(new Date(start)) : "";
+  byId("to").defaultValue = end ? local(new Date(end)) : "";
 }
 
 export function showGroups(groups) {

@@ -2,7 +2,7 @@
 
 import { current, groupOf, link, pick } from "./address.js";
 import { ApiError, ask, getRankings, hasToken, keepToken } from "./api.js";
-import { listenToControls, showControls, showCustomRange, showGroups } from "./controls.js";
+import { listenToControls, releaseCustomRange, showControls, showCustomRange, showGroups } from "./controls.js";
 import { byId, hasSelection, setText } from "./dom.js";
 import { askHistory, listenToHistory, markChosenRow, showChosen, showHistory } from "./history.js";
 import { showMovers } from "./movers.js";
@@ -38,6 +38,7 @@ class Page {
   #navigate() {
     showChosen(current().get("item"));
     if (this.#shown?.question !== question()) {
+      releaseCustomRange();
       byId("results").ariaBusy = true;
       showState("Loading");
     }

@@ -169,6 +169,19 @@ def test_the_address_holds_the_state_and_back_undoes_each_step(page, visit):
     expect(page.locator("#total")).to_have_text("300")
 
 
+def test_a_slow_answer_leaves_a_range_that_is_being_typed(page, visit):
+    page.route(re.compile(r"/top\?"), lambda _: None)
+    with page.expect_request(re.compile(r"/top\?")):
+        visit("ranking=urls&from=2024-03-01T10:02:00Z&to=2024-03-01T10:03:00Z")
+    page.locator("#from").fill("2024-03-01T15:31")
+    page.unroute_all()  # which lets the held request go
+    expect(page.locator("#to")).to_have_value("2024-03-01T15:33")
+    expect(page.locator("#from")).to_have_value("2024-03-01T15:31")
+
+    visit("ranking=urls&from=2024-03-01T10:00:00Z&to=2024-03-01T10:03:00Z")
+    expect(page.locator("#from")).to_have_value("2024-03-01T15:30")
+
+
 def test_movers_against_the_range_before_and_against_a_baseline(page, visit):
     visit("ranking=urls&view=movers")
     expect(row(page, "/login", "rising")).to_have_text("/login 0 → 100 +100 exact ✓ certain ›")

@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from .column import Bytes, Column, Ints
 from .compiler import BYTES, INT, INTS, kernel
-from .from_msgpack import transcode
+from .from_msgpack import ITEM_EXTENSION, transcode
 from .item_format import (
     BIG_INTEGER,
     FALSE,
@@ -29,8 +29,10 @@ from .item_format import (
     put_number,
 )
 from .memory import address_of, move, store32
+from .msgpack import as_array, values_in
 
 Item = str | int | float | bool | None | list["Item"]
+Extension = Callable[[int, bytes], Any]  # the value of a MessagePack extension, from its code and its bytes
 
 _NULL_ITEM = bytes([NULL])
 _ARROW_TEXT = (pa.string(), pa.large_string(), pa.string_view())
@@ -46,6 +48,18 @@ def encode(values: Any) -> Column:
     if isinstance(values, pa.Array):
         return _encode_arrow(values)
     return _encode_list(_from_numpy(values) if isinstance(values, np.ndarray) else values)
+
+
+def encode_packed(packed: Bytes, places: Ints, extension: Extension | None = None) -> Column:
+    """The items of the MessagePack values at some places."""
+
+    def unpacked(code: int, data: memoryview) -> Any:
+        return extension(code, bytes(data)) if extension and code != ITEM_EXTENSION else decode(bytes(data))
+
+    try:
+        return Column(*transcode(packed, places))
+    except ValueError:
+        return _encode_list(msgspec.msgpack.decode(as_array(packed, places).data, ext_hook=unpacked))
 
 
 def encode_checked(values: Any) -> Column:
@@ -136,34 +150,37 @@ def _encode_list(values: Sequence[Any]) -> Column:
     try:
         return _from_msgpack(msgspec.msgpack.encode(values))
     except (OverflowError, RecursionError, TypeError, ValueError):
-        return _from_msgpack(msgspec.msgpack.encode([_packable(value, 0) for value in values]))
+        return _from_msgpack(msgspec.msgpack.encode([packable(value) for value in values]))
 
 
 def _from_msgpack(packed: bytes) -> Column:
-    return Column(*transcode(np.frombuffer(packed, np.uint8)))
+    values = values_in(packed)
+    return Column(*transcode(values.data, values.offsets[:-1]))
 
 
-def _packable(value: Any, depth: int) -> Any:
-    """The same item as a value that `transcode` takes. An extension of type 0 holds an item already encoded."""
+def packable(value: Any, depth: int = 0) -> Any:
+    """The same item as a value that `transcode` takes."""
     match value:
         case None | bool():
             return value
         case str():
-            return msgspec.msgpack.Ext(0, value.encode("utf-8", "surrogatepass"))
+            return msgspec.msgpack.Ext(ITEM_EXTENSION, value.encode("utf-8", "surrogatepass"))
         case bytes() | bytearray() | memoryview():
             return bytes(value).decode("utf-8", "backslashreplace")
+        case int() if not SIGN <= value < 2**64:
+            return msgspec.msgpack.Ext(ITEM_EXTENSION, b"%c%d" % (BIG_INTEGER, value))
         case int():
-            return int(value) if SIGN <= value < 2**64 else msgspec.msgpack.Ext(0, b"%c%d" % (BIG_INTEGER, value))
+            return int(value)
         case float() if math.isinf(value):
             return "Infinity" if value > 0 else "-Infinity"
         case float():
-            return _packable(int(value), depth) if value.is_integer() else float(value)
+            return packable(int(value), depth) if value.is_integer() else float(value)
         case list() | tuple() if depth < MAX_DEPTH:
-            return [_packable(element, depth + 1) for element in value]
+            return [packable(element, depth + 1) for element in value]
         case list() | tuple() | dict():
             return {}
         case np.generic() | np.ndarray():
-            return _packable(_from_numpy(value), depth)
+            return packable(_from_numpy(value), depth)
         case datetime():
             return value.isoformat().replace("+00:00", "Z")
         case _:

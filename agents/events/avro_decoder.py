@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from ...sketches.column import Column
+from ...sketches.msgpack import ARRAY, MAP
 from . import avro_kernel as op
 from .columns import Events
 from .fields import Wanted, below_any_key, branches, fields_of, wanted_by
@@ -33,11 +34,10 @@ class AvroDecoder:
     def __init__(self, schema: Schema, paths: Sequence[str]) -> None:
         self._paths = paths
         self._program = np.array(_Program(schema, wanted_by(paths)).words, np.int64)
-        self._unpacker = msgspec.msgpack.Decoder(ext_hook=lambda code, number: _iso_text(code, bytes(number)))
 
     def decode(self, values: Column) -> Events:
-        packed, verdicts = op.project(self._program, values.data, values.offsets)
-        return events_of(fields_of(self._unpacker.decode(packed.data), self._paths), verdicts)
+        packed, offsets, verdicts = op.project(self._program, values.data, values.offsets)
+        return events_of(fields_of(Column(packed, offsets), self._paths, _iso_text), verdicts)
 
 
 @lru_cache(maxsize=4096)
@@ -104,10 +104,10 @@ class _Program:
                 node = self._add(op.CHOICE, writes, len(schema["branches"]), more=len(schema["branches"]))
                 return self._fill(node, [self._node(branch, wanted) for branch in schema["branches"]])
             case "array":
-                node = self._add(op.BLOCKS, writes, 0, op.ARRAY)
+                node = self._add(op.BLOCKS, writes, 0, ARRAY)
                 return self._fill(node, [self._node(schema["element"], wanted)], first_word=2)
             case "map":
-                node = self._add(op.BLOCKS, writes, 0, op.MAP)
+                node = self._add(op.BLOCKS, writes, 0, MAP)
                 entry = self._add(op.SEQUENCE, writes, 2, more=2)
                 value = self._node(schema["element"], None if wanted is None else below_any_key(wanted))
                 self._fill(entry, [self._add(op.TEXT, writes, op.SIZED), value])
@@ -124,7 +124,7 @@ class _Program:
         written = sum(field["name"] in below for field in fields)
         count = len(fields) + written + (wanted is not None)
         node = self._nodes[schema["name"], wanted] = self._add(op.SEQUENCE, True, count, len(fields), more=count)
-        parts = [] if wanted is None else [self._constant(bytes([op.MAP]) + written.to_bytes(4), True)]
+        parts = [] if wanted is None else [self._constant(bytes([MAP]) + written.to_bytes(4), True)]
         for field in fields:
             if field["name"] in below:
                 parts.append(self._constant(msgspec.msgpack.encode(field["name"]), True))

@@ -9,6 +9,7 @@ import numpy as np
 from ...sketches.column import Bytes, Ints
 from ...sketches.compiler import BYTES, INTS, compiled, inlined, kernel
 from ...sketches.memory import address_of, load8, load32, load64, move, store8, store32, store64, swap_bytes, with_room
+from ...sketches.msgpack import STRING, put_head
 from .text_bytes import MAX_GROWTH, put_text
 from .varints import read_zigzag
 from .verdicts import (
@@ -34,7 +35,6 @@ from .verdicts import (
     TEXT,  # size, or SIZED
     DECIMAL,  # size or SIZED, and the scale or SCALED
 ) = range(9)
-ARRAY, MAP = 0xDD, 0xDF
 SIZED = -1  # the size comes first in the data
 SCALED = 2**40  # the scale comes first in the data
 
@@ -55,12 +55,6 @@ def _has_room(state: int, size: int) -> bool:
 def _spend(state: int, values: int) -> bool:
     store64(state + _VALUES_LEFT, load64(state + _VALUES_LEFT) - values)
     return load64(state + _VALUES_LEFT) >= 0
-
-
-@inlined
-def _put_head(target: int, code: int, size: int) -> None:
-    store8(target, code)
-    store32(target + 1, swap_bytes(size) >> 32)
 
 
 @compiled
@@ -112,7 +106,7 @@ def _bytes_value(node: int, at: int, stop: int, state: int) -> int:
             end = _put_decimal(target + 5, at, size, scale)
         else:
             return -OUT_OF_RANGE
-        _put_head(target, 0xDB, end - target - 5)
+        put_head(target, STRING, end - target - 5)
         store64(state + _TARGET, end)
     return at + size
 
@@ -177,7 +171,7 @@ def _value(program: int, node: int, at: int, stop: int, state: int, depth: int) 
             return -MALFORMED_AVRO
         if count == 0:
             if load64(node + 8):
-                _put_head(head, load64(node + 24), total)
+                put_head(head, load64(node + 24), total)
             return at
         if not _spend(state, count):
             return -TOO_MANY_VALUES
@@ -189,23 +183,23 @@ def _value(program: int, node: int, at: int, stop: int, state: int, depth: int) 
 
 
 @kernel(INTS, BYTES, INTS)
-def project(program: Ints, data: Bytes, offsets: Ints) -> tuple[Bytes, Bytes]:
-    """One MessagePack array of the good records, and a verdict on each record. All have their framing."""
+def project(program: Ints, data: Bytes, offsets: Ints) -> tuple[Bytes, Ints, Bytes]:
+    """A column with a value for each good record, and a verdict on each record. All have their framing."""
     verdicts = np.empty(len(offsets) - 1, np.uint8)
     packed = np.empty(2 * _SLACK_BYTES + 64 * len(verdicts), np.uint8)
-    words = np.empty(3, np.int64)
-    row, good, used, root = 0, 0, 5, address_of(program)
+    words, ends = np.empty(3, np.int64), np.zeros(len(offsets), np.int64)
+    row, good, used, root = 0, 0, 0, address_of(program)
     while row < len(verdicts):
         start, stop = address_of(data) + offsets[row], address_of(data) + offsets[row + 1]
         words[0], words[1] = address_of(packed) + used, address_of(packed) + len(packed)
         words[2] = FREE_VALUES + VALUES_PER_BYTE * (stop - start)
         end = _value(root, root, start + FRAME_BYTES, stop, address_of(words), np.int64(0))  # pyright: ignore
         if end == -_NO_ROOM:
-            packed = with_room(packed, used, len(packed))
+            packed = with_room(packed, used, 2 * len(packed))
             continue
         if end == stop:
             good, used = good + 1, words[0] - address_of(packed)
+            ends[good] = used
         verdicts[row] = DECODED if end == stop else -end if end < 0 else MALFORMED_AVRO
         row += 1
-    _put_head(address_of(packed), ARRAY, good)
-    return packed[:used], verdicts
+    return packed[:used], ends[: good + 1], verdicts

@@ -1,37 +1,31 @@
-"""From decoded objects to columns of items: what a path means, for every format."""
+"""From decoded values to columns of items: what a path means, for every format."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import chain
-from typing import Any
 
-import msgspec
 import numpy as np
 
 from ...config.paths import parse_path
-from ...sketches.column import Column, Ints
-from ...sketches.items import encode
+from ...sketches.column import Bytes, Column, Ints
+from ...sketches.items import Extension, encode, encode_packed
+from ...sketches.msgpack import NOWHERE, elements, members
 from .columns import Values
 
 WHOLE = "\0"  # as the first name of a path: the decoded value itself, which need not be an object
 
 Names = tuple[str, ...]
 Wanted = frozenset[Names]  # the paths that lead on from some value, without their `[]`
-Members = Callable[[Sequence[Any], str], list[Any]]
 
 
-def dict_members(objects: Sequence[Any], key: str) -> list[Any]:
-    """What each object holds under a key. Anything but an object holds nothing."""
-    try:
-        return [parent.get(key) for parent in objects]
-    except AttributeError:
-        return [parent.get(key) if isinstance(parent, dict) else None for parent in objects]
+def fields_of(values: Column, paths: Sequence[str], extension: Extension | None = None) -> dict[str, Values]:
+    """The items at each path of some MessagePack values."""
+    return {path: _values_at(values, path, extension) for path in paths}
 
 
-def fields_of(objects: Sequence[Any], paths: Sequence[str], members: Members = dict_members) -> dict[str, Values]:
-    """The values at each path. The objects are dicts, unless `members` reads another kind."""
-    return {path: _values_at(objects, path, members) for path in paths}
+def key_bytes(key: str) -> bytes:
+    return key.encode("utf-8", "backslashreplace")
 
 
 def wanted_by(paths: Iterable[str]) -> Wanted:
@@ -88,27 +82,20 @@ def _splits(names: Names) -> list[tuple[str, Names]]:
     return [(".".join(names[:count]), names[count:]) for count in range(1, len(names) + 1)]
 
 
-def _values_at(objects: Sequence[Any], path: str, members: Members) -> Values:
+def _values_at(values: Column, path: str, extension: Extension | None) -> Values:
     first, *others = _stretches(path)
-    values, events = _follow(objects, first, members), None
+    places, events = _follow(values.data, values.offsets[:-1], first), None
     for names in others:
-        lists = [value if type(value) is list else () if value is None else (value,) for value in values]
-        sizes = np.fromiter(map(len, lists), np.int64, len(lists))
-        events = np.repeat(np.arange(len(lists)) if events is None else events, sizes)
-        values = _follow(list(chain.from_iterable(lists)), names, members)
-    try:
-        return Values(encode(values), events)
-    except OverflowError:  # a struct that holds a huge number; as a dict, it is never looked into
-        return Values(encode(msgspec.to_builtins(values)), events)
+        places, rows = elements(values.data, places)
+        places, events = _follow(values.data, places, names), rows if events is None else events[rows]
+    return Values(encode_packed(values.data, places, extension), events)
 
 
-def _follow(objects: Sequence[Any], names: Names, members: Members) -> Sequence[Any]:
-    if len(names) < 2:
-        return members(objects, names[0]) if names else objects
-    nulls = found = [None] * len(objects)
+def _follow(packed: Bytes, places: Ints, names: Names) -> Ints:
+    found = places if not names else None
     for key, rest in _splits(names):
-        values = members(objects, key)
-        if values != nulls:
-            values = _follow(values, rest, members)
-            found = values if found is nulls else [b if a is None else a for a, b in zip(found, values, strict=True)]
-    return found
+        below = members(packed, places, np.frombuffer(key_bytes(key), np.uint8))
+        if rest and below.max(initial=NOWHERE) != NOWHERE:
+            below = _follow(packed, below, rest)
+        found = below if found is None else np.where(found == NOWHERE, below, found)
+    return found  # pyright: ignore[reportReturnType]

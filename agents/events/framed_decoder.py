@@ -6,20 +6,19 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Protocol
 
-import msgspec
 import numpy as np
 
 from ...sketches.column import Bytes, Column, Ints
 from ...sketches.compiler import BYTES, INTS, kernel
 from ...sketches.memory import address_of, load32, swap_bytes
 from .columns import Events
-from .fields import fields_of, gathered
+from .fields import gathered
+from .json_decoder import JsonDecoder
 from .registry import Registry, Schema, needing_extra
 from .verdicts import (
     DECODED,
     FRAME_BYTES,
     INVALID_SCHEMA,
-    MALFORMED_JSON,
     NO_FRAME,
     OTHER_FORMAT,
     UNKNOWN_SCHEMA,
@@ -119,22 +118,6 @@ class _UnknownIdError(Exception):
     """Keeps an unknown id out of the cache of schemas."""
 
 
-class _JsonKeyDecoder:
-    """Unlike a value, a key with a JSON Schema is often no object."""
-
-    def __init__(self, _schema: Schema, paths: Sequence[str]) -> None:
-        self._paths = paths
-
-    def decode(self, values: Column) -> Events:
-        objects, verdicts = [], np.full(len(values), DECODED, np.uint8)
-        for row, key in enumerate(values.to_list()):
-            try:
-                objects.append(msgspec.json.decode(key[FRAME_BYTES:]))
-            except (msgspec.DecodeError, RecursionError):
-                verdicts[row] = MALFORMED_JSON
-        return events_of(fields_of(objects, self._paths), verdicts)
-
-
 def _decoder_class(kind: str) -> Callable[[Schema, Sequence[str]], ValueDecoder]:
     if kind == "AVRO":
         from .avro_decoder import AvroDecoder
@@ -145,7 +128,7 @@ def _decoder_class(kind: str) -> Callable[[Schema, Sequence[str]], ValueDecoder]
             from .protobuf_decoder import ProtobufDecoder
 
         return ProtobufDecoder
-    return _JsonKeyDecoder
+    return lambda _, paths: JsonDecoder(paths, objects_only=False)  # only keys come here, which are often no object
 
 
 @kernel(BYTES, INTS)

@@ -1,20 +1,14 @@
 """JSON whose text is no Unicode is still counted: stray bytes and lone surrogates are spelled out as their escapes."""
 
-import numpy as np
-
-from ...sketches.column import Bytes, Column, Ints
-from ...sketches.compiler import BYTES, INTS, inlined, kernel
-from ...sketches.memory import address_of, load8, load32, load64, move, store8, store32
+from ...sketches.compiler import compiled, inlined
+from ...sketches.memory import load8, load32, load64, move, store8, store32
 from .text_bytes import HIGH_BITS, character_size, escape_of
 
+MAX_GROWTH = 5  # bytes for a stray one
 _BACKSLASH = 0x5C
 _EACH_BYTE = 0x0101010101010101
 _LOWER_CASE = 0x20202020  # leaves digits as they are
 _HIGH, _LOW = 1, 2
-
-
-def repaired(records: Column) -> Column:
-    return Column(*_repair(records.data, records.offsets))
 
 
 @inlined
@@ -35,35 +29,29 @@ def _surrogate(at: int, stop: int) -> int:
     return _LOW if digit >= 0x63 else _HIGH if digit >= 0x38 else 0
 
 
-@kernel(BYTES, INTS)
-def _repair(data: Bytes, offsets: Ints) -> tuple[Bytes, Ints]:
-    text = np.empty(5 * (offsets[-1] - offsets[0]), np.uint8)
-    text_offsets = np.zeros(len(offsets), np.int64)
-    target = address_of(text)
-    for row in range(len(offsets) - 1):
-        at, stop = address_of(data) + offsets[row], address_of(data) + offsets[row + 1]
-        start, in_escape = at, False
-        while at < stop:
-            if at + 8 <= stop and _is_plain(load64(at)):
-                at, in_escape = at + 8, False
-                continue
-            if load8(at) < 0x20 and load8(at) not in (0x09, 0x0A, 0x0D):
-                break  # no JSON holds this byte, and random bytes would be slow to spell out
-            half, size = 0 if in_escape else _surrogate(at, stop), character_size(at, stop)
-            if half == _HIGH and _surrogate(at + 6, stop) == _LOW:
-                size = 12
-            elif half or size == 0:
-                move(target, start, at - start)
-                target += at - start
-                store8(target, _BACKSLASH)
-                store32(target + 1, load32(at) if half else escape_of(load8(at)))
-                if half:
-                    store32(target + 3, load32(at + 2) | _LOWER_CASE)
-                target, size = target + (7 if half else 5), 6 if half else 1
-                start = at + size
-            in_escape = size == 1 and load8(at) == _BACKSLASH and not in_escape
-            at += size
-        move(target, start, stop - start)
-        target += stop - start
-        text_offsets[row + 1] = target - address_of(text)
-    return text, text_offsets
+@compiled
+def put_repaired(target: int, at: int, stop: int) -> int:
+    """Writes the record between two addresses where there is room for MAX_GROWTH times its size. Returns the end."""
+    start, in_escape = at, False
+    while at < stop:
+        if at + 8 <= stop and _is_plain(load64(at)):
+            at, in_escape = at + 8, False
+            continue
+        if load8(at) < 0x20 and load8(at) not in (0x09, 0x0A, 0x0D):
+            break  # no JSON holds this byte, and random bytes would be slow to spell out
+        half, size = 0 if in_escape else _surrogate(at, stop), character_size(at, stop)
+        if half == _HIGH and _surrogate(at + 6, stop) == _LOW:
+            size = 12
+        elif half or size == 0:
+            move(target, start, at - start)
+            target += at - start
+            store8(target, _BACKSLASH)
+            store32(target + 1, load32(at) if half else escape_of(load8(at)))
+            if half:
+                store32(target + 3, load32(at + 2) | _LOWER_CASE)
+            target, size = target + (7 if half else 5), 6 if half else 1
+            start = at + size
+        in_escape = size == 1 and load8(at) == _BACKSLASH and not in_escape
+        at += size
+    move(target, start, stop - start)
+    return target + stop - start

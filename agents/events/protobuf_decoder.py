@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 import confluent_kafka.schema_registry.protobuf  # noqa: F401 - loads the files that schemas import with no reference
+import msgspec
 import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
@@ -14,6 +15,7 @@ from google.protobuf.message import DecodeError
 from ...sketches.column import Bytes, Column, Ints
 from ...sketches.compiler import BYTES, INTS, inlined, kernel
 from ...sketches.memory import address_of, move
+from ...sketches.msgpack import values_in
 from ..failures import FatalError
 from .columns import Events
 from .fields import fields_of, wanted_by
@@ -71,7 +73,8 @@ class _MessageDecoder:
     def decode(self, values: Column) -> Events:
         verdicts = np.full(len(values), DECODED, np.uint8)
         messages = self._parser.parse(values, verdicts)
-        return events_of(fields_of(plain_values(messages, self._descriptor, self._wanted), self._paths), verdicts)
+        packed = msgspec.msgpack.encode(plain_values(messages, self._descriptor, self._wanted))
+        return events_of(fields_of(values_in(packed), self._paths), verdicts)
 
 
 def _add_file(pool: Any, name: str, texts: dict[str, str]) -> Any:

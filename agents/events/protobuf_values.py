@@ -6,6 +6,7 @@ from itertools import chain, islice
 from operator import attrgetter
 from typing import Any
 
+from ...sketches.items import packable
 from .fields import Wanted, below_any_key, branches
 from .verdicts import MAX_DECIMAL_BYTES, MAX_SCALE
 
@@ -18,7 +19,7 @@ def plain_values(messages: Sequence[Any], descriptor: Any, wanted: Wanted) -> li
         return []
     file = descriptor.file.name
     if file == "google/protobuf/timestamp.proto":
-        return [message.seconds * 1000 + message.nanos // 1_000_000 for message in messages]
+        return [_time_ms(message.seconds * 1000 + message.nanos // 1_000_000) for message in messages]
     if file == "confluent/type/decimal.proto":
         return [_decimal_text(message.value, message.scale) for message in messages]
     if file in _WRAPPERS:
@@ -64,6 +65,10 @@ def _converted(values: list[Any], field: Any, wanted: Wanted) -> list[Any]:
         names = {value.number: value.name for value in reversed(list(field.enum_type.values))}
         return list(map(names.get, values, values))
     return values
+
+
+def _time_ms(time_ms: int) -> Any:
+    return time_ms if abs(time_ms) < 2**63 else packable(time_ms)
 
 
 def _decimal_text(unscaled: bytes, scale: int) -> str | None:

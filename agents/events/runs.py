@@ -19,7 +19,6 @@ class RunParser:
     many: Callable[[memoryview], Sequence[Any]]  # fails as a whole
     one: Callable[[bytes], Any]
     verdicts: Mapping[type[Exception], int]  # by the exact type of what these raise
-    repaired: Callable[[Column], Column] = lambda records: records  # must not change what a good record gives
 
     def parse(self, records: Column, verdicts: Bytes) -> list[Any]:
         """An object for each good record. `records` are those with the verdict DECODED, which bad ones lose."""
@@ -37,7 +36,7 @@ class RunParser:
                 objects += run
                 continue
             one = self.one
-            for row, record in enumerate(self.repaired(records.slice(first, end)).to_list(), first):
+            for row, record in enumerate(records.slice(first, end).to_list(), first):
                 try:
                     objects.append(one(record))
                 except errors as error:

@@ -10,6 +10,7 @@ from .columns import Events, Values
 
 MAX_RECORD_BYTES = 8 * 2**20
 MAX_NESTING = 256
+MAX_DIGITS = 4300  # of an integer, as in Python
 MAX_DECIMAL_BYTES = 64
 MAX_SCALE = 255
 FRAME_BYTES = 5  # Schema Registry framing: a zero, then the schema id, big-endian

@@ -1,12 +1,23 @@
 """Runs an extractor on events that are written as dicts."""
 
+import msgspec
 import numpy as np
 
 from topstream.agents.events.columns import Events
 from topstream.agents.events.extractor import Extractor
 from topstream.agents.events.fields import fields_of
 from topstream.config.loading import parse_job
-from topstream.sketches.items import decode
+from topstream.sketches.items import decode, packable
+from topstream.sketches.msgpack import values_in
+
+
+def packed(events):
+    def ready(value):
+        if isinstance(value, dict):
+            return {key: ready(member) for key, member in value.items()}
+        return list(map(ready, value)) if isinstance(value, list) else packable(value)
+
+    return values_in(msgspec.msgpack.encode(ready(events)))
 
 
 def extractor_of(time=None, **rankings):
@@ -16,7 +27,7 @@ def extractor_of(time=None, **rankings):
 
 def extract(extractor, events, now_ms=None, timestamps_ms=None):
     timestamps_ms = None if timestamps_ms is None else np.array(timestamps_ms, np.int64)
-    fields = fields_of(events, extractor.paths)
+    fields = fields_of(packed(events), extractor.paths)
     return extractor.extract(Events(fields, np.arange(len(events)), {}, timestamps_ms), now_ms)
 
 

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.agents.events.extracting import packed
 from tests.agents.events.oracles import MAPPING, assert_same, expected_fields, expected_json, outcomes
 from tests.real_data import real_data
 from topstream.agents.events.fields import fields_of
@@ -145,7 +146,7 @@ def test_text_that_is_no_unicode(pieces):
 
 @given(st.lists(WRITTEN.filter(lambda record: b"\\ud" not in record).map(json.loads), max_size=5), PATHS)
 def test_objects_that_are_already_decoded(objects, paths):
-    events = events_of(fields_of(objects, paths), Column.of([bytes(len(objects))]).data)
+    events = events_of(fields_of(packed(objects), paths), Column.of([bytes(len(objects))]).data)
     assert_same(outcomes(events, len(objects)), [expected_fields(value, paths) for value in objects])
 
 

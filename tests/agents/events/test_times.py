@@ -121,7 +121,10 @@ def test_a_format_reads_integers_too():
 def test_local_times(zone, near_a_change, moments, seconds):
     moments = moments + [near_a_change + timedelta(seconds=(seconds + 1_800 * n) % 259_200) for n in range(144)]
     found = read([*map(str, moments), "2024-01-02T00:00Z", 1_700_000_000], zone=zone)
-    assert found == [ms(it.replace(tzinfo=ZoneInfo(zone))) for it in moments] + [1_704_153_600_000, 1_700_000_000_000]
+    assert found == [ms(it.replace(tzinfo=ZoneInfo(zone), fold=0)) for it in moments] + [
+        1_704_153_600_000,
+        1_700_000_000_000,
+    ]
 
 
 @settings(max_examples=300)

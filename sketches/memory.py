@@ -75,9 +75,17 @@ _fold: Callable[[int, int], int] = _operation(types.int64, (types.int64,) * 2, _
 _ROOT_2, _ROOT_3, _ROOT_5 = 0x6A09E667F3BCC909, 0x3B67AE8584CAA73B, 0x3C6EF372FE94F82B
 
 
-@inlined
-def address_of(array: Any) -> int:
-    return np.int64(array.ctypes.data)  # pyright: ignore[reportReturnType]
+@intrinsic
+def _data_of(_: Any, array: Any) -> Any:
+    """`array.ctypes.data` would count a reference, with two atomic instructions."""
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return builder.ptrtoint(context.make_array(array)(context, builder, values[0]).data, _LONG)
+
+    return types.int64(array), generate
+
+
+address_of: Callable[[Any], int] = _data_of  # pyright: ignore[reportAssignmentType]
 
 
 @inlined

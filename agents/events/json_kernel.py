@@ -149,43 +149,51 @@ def _put_value(target: int, value: int, program: int, node: int) -> int:
 
 
 @inlined
-def _verdict_on_ends(start: int, stop: int, objects_only: int) -> int:
+def _put_record(target: int, start: int, stop: int, program: int, room: int, objects_only: int) -> int:
+    """Returns the end of what it wrote, or a verdict as a negative number."""
+    start, stop = _content(start, stop)
     if start == stop:
-        return EMPTY
+        return -EMPTY
     if objects_only and load8(start) != _OPEN:
-        return NO_JSON_OBJECT
-    return MALFORMED_JSON if objects_only and load8(stop - 1) != _CLOSE else DECODED
+        return -NO_JSON_OBJECT
+    if objects_only and load8(stop - 1) != _CLOSE:
+        return -MALFORMED_JSON
+    root, values = json.parse(start, stop - start, room)
+    if not root:
+        end = put_repaired(room, start, stop)
+        root, values = json.parse(room, end - room, (end | 7) + 1) if end - room > stop - start else (0, 0)
+    if not root:
+        return -MALFORMED_JSON
+    if values > MAX_NESTING and _nests_too_deep(root):
+        return -TOO_DEEP
+    return _put_value(target, root, program, program) or -OUT_OF_RANGE
 
 
 @kernel(INTS, BYTES, INTS, INT)
 def project(program: Ints, data: Bytes, offsets: Ints, objects_only: int) -> tuple[Bytes, Ints, Bytes]:
-    """A column with a value for each good record, and a verdict on each record."""
+    """A column with a value for each good record, and a verdict on each record.
+
+    Its buffers are sized for the worst case: pages that are never written cost no memory.
+    """
     verdicts, ends = np.empty(len(offsets) - 1, np.uint8), np.zeros(len(offsets), np.int64)
-    packed, room = np.empty(64 * len(verdicts), np.uint8), np.empty(0, np.uint8)
-    good = 0
+    longest = 0
     for row in range(len(verdicts)):
-        start, stop = _content(address_of(data) + offsets[row], address_of(data) + offsets[row + 1])
-        verdict = verdict_on_size(offsets[row + 1] - offsets[row]) or _verdict_on_ends(start, stop, objects_only)
-        if verdict == DECODED:
-            size = stop - start
-            if len(room) < MAX_GROWTH * size + json.room_for(MAX_GROWTH * size):
-                room = np.empty(2 * (MAX_GROWTH * size + json.room_for(MAX_GROWTH * size)), np.uint8)
-            root, values = json.parse(start, size, address_of(room))
-            if not root:
-                repaired = address_of(room) + len(room) - MAX_GROWTH * size
-                longer = put_repaired(repaired, start, stop) - repaired
-                if longer > size:
-                    root, values = json.parse(repaired, longer, address_of(room))
-            if len(packed) < ends[good] + _PACKED_PER_BYTE * size:
-                packed = with_room(packed, ends[good], _PACKED_PER_BYTE * size)
-            if not root:
-                verdict = MALFORMED_JSON
-            elif values > MAX_NESTING and _nests_too_deep(root):
-                verdict = TOO_DEEP
-            else:
-                end = _put_value(address_of(packed) + ends[good], root, address_of(program), address_of(program))
-                verdict = DECODED if end else OUT_OF_RANGE
-                ends[good + 1] = end - address_of(packed)
-        good += verdict == DECODED
-        verdicts[row] = verdict
+        verdicts[row] = verdict_on_size(offsets[row + 1] - offsets[row])
+        longest = max(longest, offsets[row + 1] - offsets[row] if verdicts[row] == DECODED else 0)
+    room = np.empty(MAX_GROWTH * longest + 8 + json.room_for(MAX_GROWTH * longest), np.uint8)
+    packed, most, row, good = np.empty(0, np.uint8), _PACKED_PER_BYTE * longest, 0, 0
+    while row < len(verdicts):
+        packed = with_room(packed, ends[good], most + 64 * (len(verdicts) - row))
+        origin, last_start = address_of(packed), len(packed) - most
+        records, nodes, scratch = address_of(data), address_of(program), address_of(room)
+        while row < len(verdicts) and ends[good] <= last_start:
+            if verdicts[row] == DECODED:
+                start, stop = records + offsets[row], records + offsets[row + 1]
+                end = _put_record(origin + ends[good], start, stop, nodes, scratch, objects_only)
+                if end < 0:
+                    verdicts[row] = -end
+                else:
+                    good += 1
+                    ends[good] = end - origin
+            row += 1
     return packed[: ends[good]], ends[: good + 1], verdicts

@@ -6,7 +6,7 @@ The bytes are untrusted: every length is checked before it is used, and damage r
 import google_crc32c
 import numpy as np
 
-from ...sketches.column import Bytes, Column, Ints
+from ...sketches.column import Bytes, Column, Ints, Mask
 from ...sketches.compiler import BYTES, INT, INTS, inlined, kernel
 from ...sketches.memory import address_of, load8, load16, load32, load64, move, same_bytes, store32, swap_bytes
 
@@ -16,7 +16,7 @@ _BASE_TIME, _MAX_TIME, _PRODUCER, _COUNT, _PAYLOAD = 27, 35, 43, 57, 61
 _CODEC_BITS, _LOG_APPEND_TIME, _TRANSACTIONAL, _CONTROL = 7, 8, 16, 32
 _LEAST_RECORD_BYTES = 7
 _CRC_RESIDUE = 0x48674BC7  # the CRC-32C of any bytes followed by their own CRC-32C
-VALUE, KEY, FIRST_HEADER = 0, 1, 2
+KEY, FIRST_HEADER = 0, 1
 
 
 def verified_batches(data: Bytes) -> Ints:
@@ -50,6 +50,8 @@ def _attributes(batch: int) -> int:
 @inlined
 def _varint(at: int, end: int) -> tuple[int, int]:
     """A zigzag number, and the address after it."""
+    if at < end and load8(at) < 0x80:
+        return load8(at) >> 1 ^ -(load8(at) & 1), at + 1
     bits = shift = 0
     while at < end and shift < 64:
         byte = load8(at)
@@ -150,11 +152,11 @@ def run_length(sizes: Ints, counts: Ints, codecs: Ints, most_bytes: int, most_re
 @kernel(BYTES, INTS, BYTES, BYTES, INTS)
 def split_records(
     data: Bytes, starts: Ints, records: Bytes, names: Bytes, name_offsets: Ints
-) -> tuple[Ints, Ints, Ints, Ints]:
+) -> tuple[Ints, Ints, Bytes, Ints, Mask, Ints, Ints]:
     """Finds each record in `records`, which holds the unpacked payloads of these batches, end to end.
 
-    Returns their offsets and timestamps, then the starts and sizes of their fields, in the rows VALUE, KEY and, from
-    FIRST_HEADER on, one for each header name.
+    Returns their offsets and timestamps, a column of their values and which of those are null, then the starts and
+    sizes of their other fields, in the row KEY and, from FIRST_HEADER on, one for each header name.
     """
     total = 0
     for start in starts:
@@ -162,10 +164,15 @@ def split_records(
     if total > len(records) // _LEAST_RECORD_BYTES:
         raise ValueError("it holds fewer records than it claims")
     offsets, timestamps_ms = np.empty(total, np.int64), np.empty(total, np.int64)
+    values, value_ends, nulls = (
+        np.empty(len(records), np.uint8),
+        np.zeros(total + 1, np.int64),
+        np.empty(total, np.bool_),
+    )
     field_starts = np.empty((FIRST_HEADER + len(name_offsets) - 1, total), np.int64)
     field_sizes = np.full(field_starts.shape, -1, np.int64)
     origin = address_of(records)
-    end, row = origin, 0
+    end, row, used = origin, 0, 0
     for start in starts:
         batch = address_of(data) + start
         base, last_delta, base_ms = _int64(batch), _int32(batch + _LAST_DELTA), _int64(batch + _BASE_TIME)
@@ -180,9 +187,12 @@ def split_records(
             previous_delta = delta
             offsets[row] = base + delta
             timestamps_ms[row] = _int64(batch + _MAX_TIME) if has_broker_time else base_ms + delta_ms
-            for field in (KEY, VALUE):
-                found, field_sizes[field, row], at = _sized(at, end)
-                field_starts[field, row] = found - origin
+            found, field_sizes[KEY, row], at = _sized(at, end)
+            field_starts[KEY, row] = found - origin
+            found, size, at = _sized(at, end)
+            move(address_of(values) + used, found, at - found)
+            used += at - found
+            value_ends[row + 1], nulls[row] = used, size < 0
             header_count, at = _varint(at, end)
             for _ in range(header_count):
                 name, name_size, at = _sized(at, end)
@@ -199,7 +209,7 @@ def split_records(
             row += 1
     if end != origin + len(records):
         raise ValueError("it holds more records than it claims")
-    return offsets, timestamps_ms, field_starts, field_sizes
+    return offsets, timestamps_ms, values[:used], value_ends, nulls, field_starts, field_sizes
 
 
 @kernel(BYTES, INTS, INTS)

@@ -9,7 +9,6 @@ from ..blocks import Block, NullableColumn, Partition
 from .batch_format import (
     FIRST_HEADER,
     KEY,
-    VALUE,
     committed_batches,
     run_length,
     spans_as_column,
@@ -19,8 +18,8 @@ from .batch_format import (
 from .compression import decompress
 
 BLOCK_RECORDS = 20_000
-_AIMED_BYTES = 3 << 20
-_BLOCK_BYTES = 4 << 20
+_AIMED_BYTES = 15 << 18  # a whole fetch at the usual compression: a block costs as much as some hundred records
+_BLOCK_BYTES = 5 << 20
 _BATCH_BYTES = 256 << 20
 
 
@@ -58,7 +57,7 @@ class BlockMaker:
         """Takes batches off the front. With none there, the block is empty. ValueError for damage."""
         taken, records = self._unpack_front(batches)
         names = self._header_names
-        offsets, timestamps_ms, starts, sizes = split_records(
+        offsets, timestamps_ms, values, value_ends, nulls, starts, sizes = split_records(
             batches.data, batches.table[0, :taken], records, names.data, names.offsets
         )
         first = offsets.searchsorted(batches.offset)  # a fetch starts with the whole batch that holds its offset
@@ -72,7 +71,7 @@ class BlockMaker:
         missed, batches.missed = batches.missed, 0
         return Block(
             batches.partition,
-            values=column(VALUE),
+            values=NullableColumn(Column(values, value_ends[first:]), nulls[first:]),
             timestamps_ms=timestamps_ms[first:],
             offsets=offsets[first:],
             next_offset=batches.offset,

@@ -6,7 +6,7 @@ A place is where a value starts in its buffer. Null and a missing value have the
 import numpy as np
 
 from .column import Bytes, Column, Ints
-from .compiler import BYTES, INTS, inlined, kernel
+from .compiler import BYTES, INTS, compiled, inlined, kernel
 from .memory import address_of, float_bits, load8, load16, load32, load64, move, same_bytes, store8, store32, swap_bytes
 
 # The kinds of value. Each is the code of its widest form.
@@ -43,8 +43,10 @@ def _big_endian(address: int, size: int) -> int:
 def read_head(address: int) -> tuple[int, int, int]:
     """A value's kind, its number or size, and the address after its head. The number of a REAL is its bits."""
     code = load8(address)
-    if code in (STRING, MAP):  # as the decoders write them
+    if code in (STRING, MAP):  # the decoders write these widest forms
         return code, _big_endian(address + 1, 4), address + HEAD_BYTES
+    if code in (NATURAL, SIGNED):
+        return code, _big_endian(address + 1, 8), address + 9
     if 0xA0 <= code <= 0xBF:
         return STRING, code & 0x1F, address + 1
     if code <= 0x7F or code >= 0xE0:
@@ -71,6 +73,13 @@ def read_head(address: int) -> tuple[int, int, int]:
 
 @inlined
 def after_value(at: int) -> int:
+    if load8(at) == STRING:
+        return at + HEAD_BYTES + _big_endian(at + 1, 4)
+    return at + 9 if load8(at) in (NATURAL, SIGNED) else _after_any(at)
+
+
+@compiled
+def _after_any(at: int) -> int:
     values = 1
     while values:
         kind, number, at = read_head(at)

@@ -27,10 +27,12 @@ NO_WEIGHTS = np.empty(0)
 Runs = Sequence[Sequence[bytes]]
 
 
-def sketch_runs(items: Column, weights: Floats | None, runs: Ints, capacity: int) -> Column:
-    """A stored sketch of each run of items."""
-    weights = NO_WEIGHTS if weights is None else weights
-    return Column(*_sketch(items.data, items.offsets, weights, runs, capacity, SEED))
+def sketch_runs(
+    items: Column, weights: Floats | None, runs: Ints, capacity: int, earlier: Sequence[bytes] = ()
+) -> Column:
+    """A stored sketch of each run of items. It goes on from that run's `earlier` sketch, unless that is empty."""
+    weights, begun = NO_WEIGHTS if weights is None else weights, Column.of(earlier)
+    return Column(*_sketch(items.data, items.offsets, weights, runs, capacity, SEED, begun.data, begun.offsets))
 
 
 def merge_runs(sketches: Runs, capacity: int) -> list[bytes]:
@@ -88,11 +90,15 @@ def _merged(data: Bytes, offsets: Ints, first: int, stop: int, capacity: int, se
     return table
 
 
-@kernel(BYTES, INTS, FLOATS, INTS, INT, INT)
-def _sketch(data: Bytes, offsets: Ints, weights: Floats, runs: Ints, capacity: int, seed: int) -> tuple[Bytes, Ints]:
+@kernel(BYTES, INTS, FLOATS, INTS, INT, INT, BYTES, INTS)
+def _sketch(
+    data: Bytes, offsets: Ints, weights: Floats, runs: Ints, capacity: int, seed: int, begun: Bytes, begun_offsets: Ints
+) -> tuple[Bytes, Ints]:
     buffer, ends = np.empty(0, np.uint8), np.zeros(len(runs), np.int64)
     for run in range(len(runs) - 1):
         table = new_table(capacity, seed, runs[run + 1] - runs[run])
+        if run + 1 < len(begun_offsets) and begun_offsets[run] < begun_offsets[run + 1]:
+            absorb(table, address_of(begun) + begun_offsets[run], begun_offsets[run + 1] - begun_offsets[run])
         insert(table, address_of(data), offsets, weights, runs[run], runs[run + 1])
         rest(table)
         buffer, ends[run + 1] = write(table, buffer, ends[run])

@@ -5,7 +5,7 @@ Pane `p` covers `[pane_start_ms(p), pane_start_ms(p + 1))`. Window `w` is made o
 
 import math
 from datetime import UTC, datetime, timedelta
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from zoneinfo import ZoneInfo
 
 import msgspec
@@ -26,7 +26,7 @@ _MILLISECOND = timedelta(milliseconds=1)
 _REFERENCE_DAY_MS = 1_735_689_600_000
 
 
-class Windows(msgspec.Struct, frozen=True):
+class Windows(msgspec.Struct, frozen=True, dict=True):
     """Half-open windows of `size_ms`, one starting every `step_ms`. Both are 0 for one window over all time."""
 
     size_ms: int = 0
@@ -44,11 +44,11 @@ class Windows(msgspec.Struct, frozen=True):
         if self.timezone and not (HOUR_MS % self.pane_ms == 0 or whole_hours or self.pane_ms % DAY_MS == 0):
             raise ValueError("with a timezone, size and step must be whole days, or divide a day or an hour evenly")
 
-    @property
+    @cached_property
     def endless(self) -> bool:
         return self.size_ms == 0
 
-    @property
+    @cached_property
     def pane_ms(self) -> int:
         """How long a pane is, except where the clocks change."""
         return math.gcd(self.size_ms, self.step_ms)
@@ -94,28 +94,39 @@ class Windows(msgspec.Struct, frozen=True):
     def end_ms(self, window: int) -> int:
         return self.pane_start_ms(self.panes_of(window).stop)
 
-    @property
+    @cached_property
     def _even(self) -> bool:
         """Panes of up to an hour run evenly through a change of the clocks; longer ones follow the wall clock."""
         return self.timezone is None or self.pane_ms <= HOUR_MS
 
-    @property
+    @cached_property
     def _panes_per_window(self) -> int:
         return 1 if self.size_ms == self.step_ms else self.size_ms // self.pane_ms
 
-    @property
+    @cached_property
     def _panes_per_step(self) -> int:
         return 1 if self.size_ms == self.step_ms else self.step_ms // self.pane_ms
 
-    @property
+    @cached_property
     def _origin_ms(self) -> int:
         return _FIRST_MONDAY_MS if self.timezone and self.step_ms % (7 * DAY_MS) == 0 else 0
 
 
 def iso_time(time_ms: int) -> str:
     """ISO 8601 in UTC, with milliseconds only where there are some."""
-    moment = _EPOCH + time_ms * _MILLISECOND
-    return moment.isoformat(timespec="milliseconds" if time_ms % 1000 else "seconds").removesuffix("+00:00") + "Z"
+    day, clock_ms = divmod(time_ms, DAY_MS)
+    return _iso_day(day) + _iso_clock(clock_ms)
+
+
+@lru_cache(maxsize=16)
+def _iso_day(day: int) -> str:
+    return (_EPOCH + timedelta(day)).date().isoformat()
+
+
+@lru_cache(maxsize=2048)  # holds the minutes of a day
+def _iso_clock(clock_ms: int) -> str:
+    clock = (_EPOCH + clock_ms * _MILLISECOND).time()
+    return f"T{clock.isoformat('milliseconds' if clock_ms % 1000 else 'seconds')}Z"
 
 
 @lru_cache(maxsize=4096)

@@ -1,7 +1,8 @@
 """From one ranking's rows to its partials: a sketch for each pane and group."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 
@@ -11,60 +12,82 @@ from ..events.columns import Rows
 from ..messages import NO_GROUP, Definition, Partial, partition_of
 
 _FULL_BYTES = 16 * 2**20
+_FIRST_TRY_BYTES = 2 * 2**20
 _ROW_BYTES = 24
+_ROWS_PER_COUNTER = 4  # with fewer, taking a sketch up again would cost more than its rows do
 # Merge takes a partial whole, with the stored panes that it changes: this keeps that step small.
 _SKETCHES_PER_PARTIAL = 512
 
+Place = tuple[int, bytes]  # a pane and a group
+
 
 class PartialBuilder:
-    """Gathers rows and sketches them in bulk, so that one small table serves any number of panes and groups."""
+    """Gathers rows and sketches them in bulk, so that one small table serves any number of panes and groups.
+
+    Where many rows share each sketch they are sketched as they come, which frees their memory while it is in cache.
+    """
 
     def __init__(self, definition: Definition, partitions: int) -> None:
         self._definition, self._partitions = definition, partitions
-        self._rows: list[Rows] = []
-        self._bytes = 0
+        self._start_empty()
 
     @property
     def full(self) -> bool:
-        return self._bytes >= _FULL_BYTES
+        return self._row_bytes + self._sketch_bytes >= _FULL_BYTES
 
     def add(self, rows: Rows) -> None:
         if len(rows.items):
             self._rows.append(rows)
-            self._bytes += _ROW_BYTES * len(rows.items) + len(rows.items.data)
-            self._bytes += 0 if rows.groups is None else len(rows.groups.data)
+            self._row_bytes += _ROW_BYTES * len(rows.items) + len(rows.items.data)
+            self._row_bytes += 0 if rows.groups is None else len(rows.groups.data)
+            if self._row_bytes >= self._try_at_bytes:
+                self._sketch(_ROWS_PER_COUNTER * self._definition.capacity)
 
     def drain(self, now_ms: int) -> Iterator[tuple[int, Partial]]:
         """Each partial, after the number of its partition. The builder starts empty again."""
-        if not self._rows:
-            return
-        rows, self._rows, self._bytes = self._rows, [], 0
-        panes, groups, events, sketches = self._sketch(rows)
-        by_partition = defaultdict(list)
-        for index, group in enumerate(groups):
-            by_partition[partition_of(self._definition.name, group, self._partitions)].append(index)
+        if self._rows:
+            self._sketch()
+        events, sketches = self._events, self._sketches
+        self._start_empty()
+        partition_of_group = cache(lambda group: partition_of(self._definition.name, group, self._partitions))
+        by_partition: defaultdict[int, list[Place]] = defaultdict(list)
+        for place in sketches:
+            by_partition[partition_of_group(place[1])].append(place)
         most = max(1, _SKETCHES_PER_PARTIAL // len(self._definition.windows.panes_of(0)))
-        for partition, indexes in by_partition.items():
-            for start in range(0, len(indexes), most):
-                some = indexes[start : start + most]
-                lists = ([values[index] for index in some] for values in (panes, groups, events, sketches))
-                yield partition, Partial(self._definition, now_ms, *lists)  # pyright: ignore[reportArgumentType]
+        for partition, places in by_partition.items():
+            for start in range(0, len(places), most):
+                some = places[start : start + most]
+                lists = (*zip(*some, strict=True), map(events.get, some), map(sketches.get, some))
+                yield partition, Partial(self._definition, now_ms, *map(list, lists))  # pyright: ignore
 
-    def _sketch(self, rows: list[Rows]) -> tuple[list[int], list[bytes], list[int], list[bytes]]:
-        items = Column.joined([part.items for part in rows])
-        weights = None if rows[0].weights is None else np.concatenate([part.weights for part in rows])  # pyright: ignore
+    def _start_empty(self) -> None:
+        self._rows: list[Rows] = []
+        self._events: Counter[Place] = Counter()
+        self._sketches: dict[Place, bytes] = {}
+        self._row_bytes, self._sketch_bytes, self._try_at_bytes = 0, 0, _FIRST_TRY_BYTES
+
+    def _sketch(self, least_rows_each: int = 0) -> None:
+        """Turns the rows into sketches, if these would have so many rows on average."""
+        rows = self._rows
         panes = self._definition.windows.panes_at(np.concatenate([part.times_ms for part in rows]))
         groups = None if rows[0].groups is None else Column.joined([part.groups for part in rows])  # pyright: ignore
         order, runs = _runs_of(panes, groups)
+        if len(panes) < least_rows_each * (len(runs) - 1):
+            self._try_at_bytes = least_rows_each * (len(runs) - 1) * self._row_bytes // len(panes) * 2
+            return
+        items = Column.joined([part.items for part in rows])
+        weights = None if rows[0].weights is None else np.concatenate([part.weights for part in rows])  # pyright: ignore
+        rows.clear()
         firsts = runs[:-1] if order is None else order[runs[:-1]]
         if order is not None:
             items, weights = items.take(order), None if weights is None else weights[order]
-        return (
-            panes[firsts].tolist(),
-            [NO_GROUP] * len(firsts) if groups is None else groups.take(firsts).to_list(),
-            np.diff(runs).tolist(),
-            sketch_runs(items, weights, runs, self._definition.capacity).to_list(),
-        )
+        names = [NO_GROUP] * len(firsts) if groups is None else groups.take(firsts).to_list()
+        places = list(zip(panes[firsts].tolist(), names, strict=True))
+        earlier = [self._sketches.get(place, b"") for place in places] if self._sketches else []
+        sketches = sketch_runs(items, weights, runs, self._definition.capacity, earlier)
+        self._sketches.update(zip(places, sketches.to_list(), strict=True))
+        self._events.update(dict(zip(places, np.diff(runs).tolist(), strict=True)))
+        self._row_bytes, self._sketch_bytes = 0, self._sketch_bytes + len(sketches.data) - sum(map(len, earlier))
 
 
 def _runs_of(panes: Ints, groups: Column | None) -> tuple[Ints | None, Ints]:

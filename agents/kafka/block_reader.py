@@ -14,7 +14,7 @@ from .batches import BLOCK_RECORDS, BlockMaker
 from .connection_options import ConnectionOptions
 from .fetcher import Fetcher
 
-_READ_BYTES = 4 << 20  # small blocks come several to a read
+_READ_BYTES = 2 << 20  # small blocks come several to a read
 
 
 class BlockReader:

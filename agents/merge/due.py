@@ -1,12 +1,15 @@
 """Which windows of which groups a flush has to publish."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ..panes.ledger import RankingState
+from ..panes.ledger import BEFORE_ALL, RankingState
 from ..panes.store import ALL_NUMBERS, PaneStore
 from ..panes.views import View, views
 from .hot_panes import SKETCH_COST, HotPanes
+
+_OPEN_IN_A_BACKLOG = 64  # snapshots of one ranking, in one flush of one partition
 
 
 class Due:
@@ -38,36 +41,60 @@ class Due:
 
         It stops when the budget is spent, so that the transaction ends in time. The next flush goes on from there.
         """
-        state, name, first_open = self._state, self._state.definition.name, self._state.first_open
-        while (window := self._next_to_close(first_open)) < first_open:
-            panes = range(self._windows.panes_of(window - 1).start, self._windows.panes_of(window).stop)
-            groups = sorted(group for group in self._store.groups(name, panes) if (window, group) >= state.closed_below)
-            for view in self._views(window, groups):
-                if budget <= 0:
-                    state.closed_below = (window, view.group)
-                    return
-                budget -= view.size + SKETCH_COST
-                yield view
-            state.closed_below = (window + 1, b"")
+        state, first_open = self._state, self._state.first_open
+        for view in self._walk(state.closed_below, first_open, lookback=1):
+            if budget <= 0:
+                state.closed_below = (view.window, view.group)
+                return
+            budget -= view.size + SKETCH_COST
+            yield view
         state.closed_below = (first_open, b"")
 
-    def open(self) -> Iterator[View]:
-        """Changed open windows. A hopping window waits until events reach its last step."""
-        if not self._changed_panes:
-            return
-        first_open, newest_pane = self._state.first_open, self._store.newest_pane(self._state.definition.name)
-        last = max(first_open, self._windows.windows_of(newest_pane or 0).start)
-        for window in sorted(self._changed_panes):
-            if first_open <= window <= last:
-                yield from self._views(window, sorted(self._changed_groups(window)))
+    def open(self, budget: int, *, backlog: bool) -> Iterator[View]:
+        """Changed open windows. A hopping window waits until events reach its last step.
 
-    def _next_to_close(self, first_open: int) -> int:
-        window = self._state.closed_below[0]
-        if window >= first_open:
-            return window
-        later = range(self._windows.panes_of(window - 1).start, ALL_NUMBERS.stop)
-        panes = self._store.panes(self._state.definition.name, later, limit=1)
-        return max(window, self._windows.windows_of(panes[0]).start) if panes else first_open
+        In a backlog most of them would change again at once. So where there are many, all take turns, unless an alert
+        depends on them.
+        """
+        state = self._state
+        if not self._changed_panes and not state.stale_from:
+            return
+        newest_pane, first_open = self._store.newest_pane(state.definition.name), state.first_open
+        stop = max(first_open, self._windows.windows_of(newest_pane or 0).start) + 1
+        changed = {
+            window: self._changed_groups(window) for window in self._changed_panes if first_open <= window < stop
+        }
+        if backlog and sum(map(len, changed.values())) > _OPEN_IN_A_BACKLOG and not state.definition.alert:
+            state.stale_again = state.stale_from is not None
+            state.stale_from, changed = state.stale_from or (BEFORE_ALL, b""), {}
+        for window in sorted(changed):
+            yield from self._views(window, sorted(changed[window]))
+        if state.stale_from:
+            stale = self._walk(max(state.stale_from, (first_open, b"")), stop, lookback=0)
+            stale = (view for view in stale if view.group not in changed.get(view.window, ()))
+            yield from self._refreshed(stale, budget, _OPEN_IN_A_BACKLOG if backlog else math.inf)
+
+    def _refreshed(self, stale: Iterator[View], budget: int, most: float) -> Iterator[View]:
+        state = self._state
+        for count, view in enumerate(stale):
+            if budget <= 0 or count >= most:
+                state.stale_from = (view.window, view.group)
+                return
+            budget -= view.size + SKETCH_COST
+            yield view
+        state.stale_from, state.stale_again = (BEFORE_ALL, b"") if state.stale_again else None, False
+
+    def _walk(self, start: tuple[int, bytes], stop: int, lookback: int) -> Iterator[View]:
+        """From a window and group on, each window below `stop`, for the groups in it or so many windows before."""
+        windows, name, window = self._windows, self._state.definition.name, start[0]
+        while window < stop:
+            panes = range(windows.panes_of(window - lookback).start, windows.panes_of(window).stop)
+            if groups := self._store.groups(name, panes):
+                yield from self._views(window, sorted(group for group in groups if (window, group) >= start))
+                window += 1
+            else:
+                later = self._store.panes(name, range(panes.stop, ALL_NUMBERS.stop), limit=1)
+                window = windows.windows_of(later[0]).start if later else stop
 
     def _changed_groups(self, window: int) -> set[bytes]:
         return {group for pane in self._changed_panes.get(window, ()) for group in self._hot.changed[pane]}

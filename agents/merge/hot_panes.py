@@ -44,7 +44,8 @@ class HotPanes:
     def add(self, partial: Partial) -> int:
         """Returns what merging and publishing it will cost, in bytes."""
         windows, cost = self._state.definition.windows, 0
-        closed, self._clock_ms = self._state.closed_below[0], max(self._clock_ms, partial.clock_ms)
+        self._clock_ms = max(self._clock_ms, partial.clock_ms)
+        late_below = BEFORE_ALL if partial.forwarded else windows.panes_of(self._state.closed_below[0] - 1).stop
         for pane, group, events, sketch in zip(
             partial.panes, partial.groups, partial.events, partial.sketches, strict=True
         ):
@@ -57,7 +58,7 @@ class HotPanes:
                 cost += (max(hot.old_size, len(sketch)) + SKETCH_COST) * self._merges_to_publish(pane, group)
             hot.events += events
             hot.sketches.append(sketch)
-            if windows.windows_of(pane).start < closed and not partial.forwarded:
+            if pane < late_below:
                 self.late_events += events
         return cost
 
@@ -101,10 +102,11 @@ class HotPanes:
 
     @cached_property
     def _newest_pane(self) -> int:
-        return self._store.newest_pane(self._name) or BEFORE_ALL
+        newest = self._store.newest_pane(self._name)
+        return BEFORE_ALL if newest is None else newest
 
     def _load(self, pane: int, group: bytes) -> _Hot:
-        if stored := self._store.get(Key(Kind.PANE, self._name, pane, group)):
+        if pane <= self._newest_pane and (stored := self._store.get(Key(Kind.PANE, self._name, pane, group))):
             hot = _Hot(len(stored), events_of(stored), [sketch_of(stored)])
         elif self._admit(pane, group):
             hot = _Hot()

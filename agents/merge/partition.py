@@ -118,7 +118,9 @@ class MergePartition:
         yield from output.write(hot.changes())
         if overflow := hot.overflow(self.ledger.resets.get(definition.name, 0)):
             yield from self._outbox.to(partition_of(definition.name, OVERFLOW_GROUP, self._outbox.partitions), overflow)
-        for batch in batches(itertools.chain(due.amended(), due.closing(budget), due.open())):
+        source = self.ledger.sources.get(definition.source)
+        backlog = bool(self._waiting or (source and source.behind))
+        for batch in batches(itertools.chain(due.amended(), due.closing(budget), due.open(budget, backlog=backlog))):
             snapshots = snapshots_of(batch, definition, first_open, output.revision, output.now_ms)
             for view, snapshot in zip(batch, snapshots, strict=True):
                 yield from output.snapshot(state, view, snapshot)

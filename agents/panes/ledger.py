@@ -19,6 +19,9 @@ class RankingState(msgspec.Struct):
     gaps_ms: list[Span] = []  # event times of which the ranking may have missed events, in order
     firing: int = 0
     has_parts: bool = False  # some snapshot was too large for one record
+    # Open snapshots from this window and group on may be out of date, and with `stale_again` so may earlier ones.
+    stale_from: tuple[int, bytes] | None = None
+    stale_again: bool = False
 
     @property
     def first_open(self) -> int:

@@ -12,6 +12,7 @@ class PartitionState(msgspec.Struct):
     next_offset: int = 0
     newest_ms: int | None = None
     idle_until_ms: int | None = None
+    behind: bool = False
 
 
 class SourceState(msgspec.Struct):
@@ -20,6 +21,11 @@ class SourceState(msgspec.Struct):
     partitions: dict[str, dict[int, PartitionState]] = {}  # by topic; also those that have left the source
     newest_ms: int | None = None  # of all events
     pace: Span | None = None  # the newest event time that has really come, and the clock when it was reported
+
+    @property
+    def behind(self) -> bool:
+        """Whether count is working through a backlog."""
+        return any(state.behind for topic in self.partition_counts for state in self.partitions.get(topic, {}).values())
 
     def note(self, progress: Progress) -> list[Span]:
         """Takes in a report. Returns the spans of event time that it says were skipped."""
@@ -30,7 +36,7 @@ class SourceState(msgspec.Struct):
             if mark.skipped_through_ms is not None:
                 since_ms = MIN_TIME_MS if state.newest_ms is None else state.newest_ms
                 skipped.append((min(since_ms, mark.skipped_through_ms), max(since_ms, mark.skipped_through_ms)))
-            state.next_offset, state.idle_until_ms = mark.next_offset, mark.idle_until_ms
+            state.next_offset, state.idle_until_ms, state.behind = mark.next_offset, mark.idle_until_ms, mark.behind
             if mark.span_ms:
                 self._note_time(state, mark.span_ms[1], progress.clock_ms)
         return skipped

@@ -15,7 +15,6 @@ from .health import HICCUP_MS, Health
 
 logger = logging.getLogger(__name__)
 
-_CHANNEL_READS = 1
 _PAUSE_AFTER_FAILURE_S = 0.5
 
 
@@ -48,7 +47,8 @@ class Drive:
         self._thread = ThreadPoolExecutor(1, thread_name_prefix=name)
         self._work: Reading | None = None
         self._stopping = False
-        self._channel: Any = app.channel(maxsize=_CHANNEL_READS)
+        self._channel: Any = app.channel(maxsize=1)
+        self._folded = asyncio.Event()
         agent: Any = app.agent(self._channel, name=name)
         agent(self._fold_blocks)
 
@@ -57,7 +57,9 @@ class Drive:
         while self._work and not self._stopping:
             blocks = await self._call(self._work.read) or []
             if blocks:
+                self._folded.clear()
                 await self._channel.put(blocks)
+                await self._folded.wait()  # one thread reads and folds: blocks read ahead would only take memory
             if blocks and all(stamped.block.at_end for stamped in blocks):
                 await asyncio.sleep(self._linger_s)  # larger blocks cost less
 
@@ -69,6 +71,7 @@ class Drive:
         async for blocks in stream:
             if self._work and not self._stopping:
                 await self._call(_fold_all, self._work, blocks)
+            self._folded.set()
 
     def _start(self) -> None:
         self._work = work = self._open()

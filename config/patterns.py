@@ -4,8 +4,6 @@ import re
 from collections.abc import Callable
 from itertools import chain, repeat
 
-import pyarrow as pa
-
 _QUOTED = r'(?:[^"\\]|\\.)*'
 # A request line that is not "METHOD url ..." (a TLS handshake sent to a plain port, say) has no method and no url.
 COMBINED = (
@@ -46,7 +44,8 @@ def extract_pattern(text: str) -> str:
 
 
 def group_names(pattern: str) -> list[str]:
-    import pyarrow.compute  # slow to import, and most jobs have no pattern
+    import pyarrow as pa  # slow to import, and most jobs have no pattern
+    import pyarrow.compute
 
     try:
         found = pyarrow.compute.call_function(

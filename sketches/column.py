@@ -6,7 +6,6 @@ from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from .compiler import BYTES, INTS, kernel
@@ -34,6 +33,8 @@ class Column:
     @classmethod
     def from_arrow(cls, array: Any) -> Self:
         """Shares the memory of a string or binary array that has no nulls."""
+        import pyarrow as pa  # which most jobs never need to load
+
         array = array.cast(pa.large_binary()) if array.type not in (pa.large_binary(), pa.large_string()) else array
         _, offsets, data = array.buffers()
         if len(array) == 0:
@@ -70,6 +71,8 @@ class Column:
         return _hashes(self.data, self.offsets)
 
     def to_arrow(self) -> Any:
+        import pyarrow as pa
+
         buffers = [None, pa.py_buffer(self.offsets), pa.py_buffer(self.data)]
         return pa.Array.from_buffers(pa.large_binary(), len(self), buffers)
 

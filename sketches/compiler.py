@@ -12,6 +12,7 @@ from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any, TypeVar
 
+import llvmlite.binding as llvm
 import numba
 from numba import types
 from numba.core import caching, config
@@ -40,7 +41,7 @@ def inlined(function: Function) -> Function:
 
 
 def kernel(*arguments: Any) -> Callable[[Function], Function]:
-    """Marks a function that Python calls. It is compiled or loaded on import, so that no event waits for it."""
+    """Marks a function that only Python calls. It is compiled or loaded on import, so that no event waits for it."""
 
     def build(function: Function) -> Function:
         dispatcher = _njit(error_model="numpy", no_cfunc_wrapper=True)(function)
@@ -95,6 +96,13 @@ class _AnyLocator(caching.InTreeCacheLocator):
 
 class _Format(caching.CompileResultCacheImpl):
     _locator_classes = (_AnyLocator,)  # pyright: ignore[reportAssignmentType]
+
+    def reduce(self, cres: Any) -> Any:
+        """Of the bitcode, only its functions' names. The rest is for inlining, and would take 0.5 MB a kernel."""
+        (name, kind, (machine_code, bitcode)), *others = super().reduce(cres)
+        names = [each.name for each in llvm.parse_bitcode(bitcode).functions if not each.is_declaration]
+        outline = llvm.parse_assembly("\n".join(f'define void @"{each}"() {{ ret void }}' for each in names))
+        return (name, kind, (machine_code, outline.as_bitcode())), *others
 
 
 class _Cache(caching.FunctionCache):

@@ -1,24 +1,13 @@
-"""Keeping a table within its capacity while rows go in. For compiled code only."""
+"""Keeping a table within its capacity. For compiled code only."""
 
 from typing import Any
 
 import numpy as np
 
-from .column import Floats, Ints
+from .column import Floats
 from .compiler import compiled
 from .selection import threshold
-from .table import add_rows, filter_size, place_all, reserve, size_limit, widen_filter, working_limit
-
-
-@compiled
-def insert(table: Any, data: int, offsets: Ints, weights: Floats, row: int, stop: int) -> None:
-    """Counts the rows up to `stop` of the column at address `data`. With no weights, each row weighs 1."""
-    limit = working_limit(table.capacity)
-    while row < stop:
-        reserve(table, 1)
-        row = add_rows(table, data, offsets, weights, row, stop, min(limit, len(table.counts) - 1))
-        if table.size >= limit:
-            cut(table)
+from .table import filter_size, place_all, size_limit, widen_filter
 
 
 @compiled

@@ -40,3 +40,10 @@ def put_number(address: int, tag: int, bits: int) -> int:
     store8(address, tag)
     store64(address + 1, swap_bytes(bits))
     return 9
+
+
+@inlined
+def integer_ends(value: int) -> tuple[int, int]:
+    """The first and the last eight bytes of an INTEGER item, as words."""
+    last = swap_bytes(value ^ SIGN)
+    return INTEGER | last << 8, last

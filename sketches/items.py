@@ -8,7 +8,6 @@ from typing import Any
 
 import msgspec
 import numpy as np
-import pyarrow as pa
 
 from .column import Bytes, Column, Ints
 from .compiler import BYTES, INT, INTS, kernel
@@ -21,12 +20,10 @@ from .item_format import (
     LIST,
     MAX_DEPTH,
     NULL,
-    OBJECT,
     SIGN,
     TEXT,
     TRUE,
     UNSIGNED,
-    put_number,
 )
 from .memory import address_of, move, store32
 from .msgpack import as_array, values_in
@@ -34,20 +31,16 @@ from .msgpack import as_array, values_in
 Item = str | int | float | bool | None | list["Item"]
 Extension = Callable[[int, bytes], Any]  # the value of a MessagePack extension, from its code and its bytes
 
-_NULL_ITEM = bytes([NULL])
-_ARROW_TEXT = (pa.string(), pa.large_string(), pa.string_view())
 
+def encode(values: Sequence[Any]) -> Column:
+    """NaN is null; dates, decimals and bytes are text.
 
-def encode(values: Any) -> Column:
-    """The items of a sequence, or of a NumPy or Arrow array. NaN is null; dates, decimals and bytes are text."""
-    if isinstance(values, np.ndarray) and values.ndim == 1 and are_integers(values) and values.dtype != np.uint64:
-        return Column(*_encode_integers(np.ascontiguousarray(values, np.int64)))
-    if isinstance(values, pa.ChunkedArray):
-        chunks: Any = values
-        return Column.joined([encode(chunk) for chunk in chunks.chunks] or [encode([])])
-    if isinstance(values, pa.Array):
-        return _encode_arrow(values)
-    return _encode_list(_from_numpy(values) if isinstance(values, np.ndarray) else values)
+    msgspec walks the Python objects, and a kernel rewrites its MessagePack. Rare values take a slower way in.
+    """
+    try:
+        return _from_msgpack(msgspec.msgpack.encode(values))
+    except (OverflowError, RecursionError, TypeError, ValueError):
+        return _from_msgpack(msgspec.msgpack.encode([packable(value) for value in values]))
 
 
 def encode_packed(packed: Bytes, places: Ints, extension: Extension | None = None) -> Column:
@@ -59,22 +52,7 @@ def encode_packed(packed: Bytes, places: Ints, extension: Extension | None = Non
     try:
         return Column(*transcode(packed, places))
     except ValueError:
-        return _encode_list(msgspec.msgpack.decode(as_array(packed, places).data, ext_hook=unpacked))
-
-
-def encode_checked(values: Any) -> Column:
-    """Like `encode`, but raises TypeError for a value that is no item."""
-    items = encode(values)
-    if getattr(values, "type", None) not in _ARROW_TEXT and OBJECT in tags(items):
-        raise TypeError(f"an item is text, a number, a boolean, None, or a list of these at most {MAX_DEPTH} deep")
-    return items
-
-
-def are_integers(values: Any) -> bool:
-    """Whether this is a NumPy or Arrow array of integers, which cannot hold a value that is no item."""
-    if isinstance(values, np.ndarray):
-        return values.dtype.kind in "iu" and not hasattr(values, "mask")
-    return isinstance(values, pa.Array | pa.ChunkedArray) and pa.types.is_integer(values.type)
+        return encode(msgspec.msgpack.decode(as_array(packed, places).data, ext_hook=unpacked))
 
 
 def are_canonical(items: Column) -> bool:
@@ -130,27 +108,9 @@ def _elements(body: bytes) -> list[bytes]:
     return elements
 
 
-def _from_numpy(values: Any) -> Any:
+def from_numpy(values: Any) -> Any:
     """Nanosecond times would become integers."""
     return (values.astype("datetime64[us]") if values.dtype == "datetime64[ns]" else values).tolist()
-
-
-def _encode_arrow(array: Any) -> Column:
-    if pa.types.is_dictionary(array.type):
-        return _encode_arrow(array.dictionary_decode())
-    if array.type in _ARROW_TEXT:
-        return Column.from_arrow(array.cast(pa.large_binary()).fill_null(_NULL_ITEM) if array.null_count else array)
-    if are_integers(array) and not array.null_count:
-        return encode(array.to_numpy())
-    return _encode_list(array.to_pylist())
-
-
-def _encode_list(values: Sequence[Any]) -> Column:
-    """msgspec walks the Python objects, and a kernel rewrites its MessagePack. Rare values take a slower way in."""
-    try:
-        return _from_msgpack(msgspec.msgpack.encode(values))
-    except (OverflowError, RecursionError, TypeError, ValueError):
-        return _from_msgpack(msgspec.msgpack.encode([packable(value) for value in values]))
 
 
 def _from_msgpack(packed: bytes) -> Column:
@@ -180,21 +140,11 @@ def packable(value: Any, depth: int = 0) -> Any:
         case list() | tuple() | dict():
             return {}
         case np.generic() | np.ndarray():
-            return packable(_from_numpy(value), depth)
+            return packable(from_numpy(value), depth)
         case datetime():
             return value.isoformat().replace("+00:00", "Z")
         case _:
             return msgspec.to_builtins(value)
-
-
-@kernel(INTS)
-def _encode_integers(values: Ints) -> tuple[Bytes, Ints]:
-    data = np.empty(9 * len(values), np.uint8)
-    offsets = np.empty(len(values) + 1, np.int64)
-    offsets[0] = 0
-    for row in range(len(values)):
-        offsets[row + 1] = 9 * row + put_number(address_of(data) + 9 * row, INTEGER, values[row] ^ SIGN)
-    return data, offsets
 
 
 @kernel(BYTES, INTS)

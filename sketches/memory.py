@@ -69,7 +69,7 @@ float_bits: Callable[[float], int] = _operation(
 bits_float: Callable[[int], float] = _operation(
     types.float64, (types.int64,), lambda builder, bits: builder.bitcast(bits, ir.DoubleType())
 )
-_fold: Callable[[int, int], int] = _operation(types.int64, (types.int64,) * 2, _emit_fold)
+fold: Callable[[int, int], int] = _operation(types.int64, (types.int64,) * 2, _emit_fold)
 
 # Fractional digits of the square roots of 2, 3 and 5. The hash is part of the stored format.
 _ROOT_2, _ROOT_3, _ROOT_5 = 0x6A09E667F3BCC909, 0x3B67AE8584CAA73B, 0x3C6EF372FE94F82B
@@ -103,35 +103,29 @@ def ends(address: int, size: int) -> tuple[int, int]:
 @inlined
 def hash_bytes(address: int, size: int, seed: int) -> int:
     """A multiply-and-fold hash. The seed enters both factors, so no input zeroes the state under every seed."""
+    first, last = ends(address, size)
+    return hash_with_ends(first, last, size, address, seed)
+
+
+@inlined
+def hash_with_ends(first: int, last: int, size: int, address: int, seed: int) -> int:
+    """`hash_bytes`, which reads nothing of up to 16 bytes."""
     key = seed ^ _ROOT_2
     state = seed * _ROOT_5 ^ _ROOT_3
     done = 0
     while size - done > 16:
-        state = _fold(load64(address + done) ^ key, load64(address + done + 8) ^ state)
-        done += 16
-    tail = min(size, 16)
-    first, last = ends(address + size - tail, tail)
-    return _fold(_fold(first ^ key, last ^ state) ^ size, _ROOT_5)
+        state = fold(load64(address + done) ^ key, load64(address + done + 8) ^ state)
+        first, done = load64(address + size - 16), done + 16
+    return fold(fold(first ^ key, last ^ state) ^ size, _ROOT_5)
 
 
 @inlined
-def scatter(first: int, last: int, size: int, address: int, seed: int) -> Any:
-    """A quicker hash, for bytes whose `ends` are at hand. It is never stored."""
-    state = seed * _ROOT_5 + size
-    done = 8
-    while done < size - 8:
-        state = _fold(load64(address + done) ^ seed, state)
-        done += 8
-    return np.uint64(_fold(first ^ seed, last ^ state) * _ROOT_5) >> np.uint64(32)
-
-
-@inlined
-def same_middle(left: int, right: int, size: int) -> bool:
-    """Compares what `ends` leaves out."""
-    difference, done = 0, 8
-    while done < size - 8:
-        difference |= load64(left + done) ^ load64(right + done)
-        done += 8
+def same_words(left: int, right: int, start: int, stop: int) -> bool:
+    """Compares whole words from one offset until they cover the other."""
+    difference = 0
+    while start < stop:
+        difference |= load64(left + start) ^ load64(right + start)
+        start += 8
     return difference == 0
 
 
@@ -139,7 +133,7 @@ def same_middle(left: int, right: int, size: int) -> bool:
 def same_bytes(left: int, right: int, size: int) -> bool:
     left_first, left_last = ends(left, size)
     right_first, right_last = ends(right, size)
-    return (left_first ^ right_first) | (left_last ^ right_last) == 0 and same_middle(left, right, size)
+    return (left_first ^ right_first) | (left_last ^ right_last) == 0 and same_words(left, right, 8, size - 8)
 
 
 @inlined

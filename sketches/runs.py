@@ -13,7 +13,8 @@ import numpy as np
 
 from .column import Bytes, Column, Floats, Ints
 from .compiler import BYTES, FLOAT, FLOATS, INT, INTS, compiled, kernel
-from .eviction import cut, insert, rest
+from .eviction import cut, rest
+from .insertion import insert
 from .memory import address_of, move, with_room
 from .ranked import Ranked, tidy
 from .selection import leaders

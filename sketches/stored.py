@@ -17,6 +17,7 @@ import numpy as np
 from .column import Bytes, Floats
 from .compiler import BYTES, compiled, inlined, kernel
 from .eviction import rest
+from .keys import key_of
 from .memory import (
     address_of,
     bits_float,
@@ -156,7 +157,7 @@ def _find_all(table: Any, lengths: Floats, at: int) -> Any:
     first_new = size = table.size
     for row in range(len(lengths)):
         counts[size] = 0.0
-        indexes[row], slot = find(slots, keys, size, at, int(lengths[row]), seed)
+        indexes[row], slot = find(slots, keys, size, key_of(at, int(lengths[row])), seed)
         slots[slot] = indexes[row]
         size += indexes[row] == np.uint64(size)
         at += int(lengths[row])

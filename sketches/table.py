@@ -13,14 +13,14 @@ import numpy as np
 from numba import from_dtype, types
 from numba.experimental import structref
 
-from .column import Floats, Ints
+from .column import Floats
 from .compiler import compiled, inlined
-from .memory import address_of, ends, hash_bytes, move, same_middle, scatter
+from .keys import KEY, Key, key_of, put_key, same_item, scatter
+from .memory import address_of, hash_bytes, hash_with_ends, move, store64
 
 MAX_CAPACITY = 2**24 - 1
 MAX_WEIGHT = 2.0**53
 
-_KEY = np.dtype([("first", "i8"), ("last", "i8"), ("length", "i8"), ("address", "i8")])  # see `ends`
 _COUNTERS_IN_CACHE = 8191
 
 
@@ -41,7 +41,7 @@ TABLE = _TableType(
         ("total", types.float64),
         ("size", types.int64),
         # The counters. There is always room for one more than `size`.
-        ("keys", from_dtype(_KEY)[::1]),
+        ("keys", from_dtype(KEY)[::1]),
         ("counts", types.float64[::1]),
         ("errors", types.float64[::1]),
         ("cell_hashes", types.int64[::1]),
@@ -84,7 +84,7 @@ def new_table(capacity: int, seed: int, room: int) -> Any:
     table: Any = structref.new(TABLE)  # pyright: ignore[reportCallIssue]
     table.capacity, table.seed, table.total, table.size, table.owned, table.used_bytes = capacity, seed, 0.0, 0, 0, 0
     table.cells = table.counts = table.errors = np.empty(0)
-    table.keys, table.cell_hashes, table.item_bytes = np.empty(0, _KEY), np.empty(0, np.int64), np.empty(0, np.uint8)
+    table.keys, table.cell_hashes, table.item_bytes = np.empty(0, KEY), np.empty(0, np.int64), np.empty(0, np.uint8)
     reserve(table, min(room, working_limit(capacity)))
     return table
 
@@ -123,46 +123,21 @@ def cell_of(cells: Floats, cell_hash: int) -> float:
 
 
 @inlined
-def find(slots: Any, keys: Any, size: int, address: int, length: int, seed: int) -> tuple[Any, Any]:
+def find(slots: Any, keys: Any, size: int, key: Key, seed: int) -> tuple[Any, Any]:
     """The index of an item's counter, which is `size` for a new one, and the slot for that index.
 
     The item is first put in the spare counter, for which an empty slot then stands. So known and new items take the
     same path, and the processor has no branch to guess.
     """
-    first, last = ends(address, length)
-    spare = keys[np.uint64(size)]
-    spare.first, spare.last, spare.length, spare.address = first, last, length, address
-    slot = scatter(first, last, length, address, seed)
+    put_key(keys[np.uint64(size)], key)
+    slot = scatter(key, seed)
     while True:
         slot &= np.uint64(len(slots) - 1)
         held = np.int64(slots[slot])
         index = np.uint64(held + (held >> 63 & size + 1))
-        key = keys[index]
-        same_ends = (key.first ^ first) | (key.last ^ last) | (key.length ^ length) == 0
-        if same_ends and same_middle(key.address, address, length):
+        if same_item(keys[index], key):
             return index, slot
         slot += np.uint64(1)
-
-
-@compiled
-def add_rows(table: Any, data: int, offsets: Ints, weights: Floats, row: int, stop: int, limit: int) -> int:
-    """Counts rows until `stop`, or until the table has `limit` counters. Returns the row that it has reached."""
-    slots, keys, counts, seed = table.slots, table.keys, table.counts, table.seed
-    first_new = size = table.size
-    at, total = np.uint64(row), 0.0
-    while at < np.uint64(stop) and size < limit:
-        counts[np.uint64(size)] = 0.0
-        start, end = offsets[at], offsets[at + np.uint64(1)]
-        index, slot = find(slots, keys, size, data + start, end - start, seed)
-        slots[slot] = index
-        size += index == np.uint64(size)
-        weight = weights[at] if len(weights) else 1.0
-        counts[index] += weight
-        total += weight
-        at += np.uint64(1)
-    table.size, table.total = size, table.total + total
-    start_counters(table, first_new)
-    return np.int64(at)  # pyright: ignore[reportReturnType]
 
 
 @compiled
@@ -170,7 +145,8 @@ def start_counters(table: Any, first_new: int) -> None:
     """Finishes the new counters: a new item may have been seen as often as its cell says."""
     keys, cells, counts, errors, cell_hashes = table.keys, table.cells, table.counts, table.errors, table.cell_hashes
     for index in range(np.uint64(first_new), np.uint64(table.size)):
-        cell_hashes[index] = cell_hash = hash_bytes(keys[index].address, keys[index].length, 0)
+        key = keys[index]
+        cell_hashes[index] = cell_hash = hash_with_ends(key.first, key.last, key.length, key.address, 0)
         errors[index] = cell = cell_of(cells, cell_hash)
         counts[index] += cell
 
@@ -182,8 +158,7 @@ def place_all(table: Any) -> None:
     for slot in range(len(slots)):
         slots[slot] = -1
     for index in range(table.size):
-        key = keys[index]
-        slot = scatter(key.first, key.last, key.length, key.address, seed) & mask
+        slot = scatter(keys[index], seed) & mask
         while slots[slot] >= 0:
             slot = (slot + np.uint64(1)) & mask
         slots[slot] = index
@@ -205,15 +180,20 @@ def own_items(table: Any) -> None:
     if used + items_size(table, first) > len(item_bytes):
         item_bytes, first, used = np.empty(2 * items_size(table, 0), np.uint8), 0, 0
     for key in table.keys[first : table.size]:
-        move(address_of(item_bytes) + used, key.address, key.length)
-        key.address = address_of(item_bytes) + used
+        target = address_of(item_bytes) + used
+        if key.address:
+            move(target, key.address, key.length)
+        else:
+            store64(target, key.first)
+            store64(target + key.length - 8, key.last)
+        key.address = target
         used += key.length
     table.item_bytes, table.owned, table.used_bytes = item_bytes, table.size, used
 
 
 @compiled
 def bounds(table: Any, address: int, length: int) -> tuple[float, float]:
-    index, _ = find(table.slots, table.keys, table.size, address, length, table.seed)
+    index, _ = find(table.slots, table.keys, table.size, key_of(address, length), table.seed)
     if index == np.uint64(table.size):
         return 0.0, cell_of(table.cells, hash_bytes(address, length, 0))
     return table.counts[index] - table.errors[index], table.counts[index]

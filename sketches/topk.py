@@ -8,16 +8,17 @@ import numpy as np
 import pyarrow as pa
 
 from . import items as item_bytes
-from .column import Bytes, Floats, Ints
+from .arrays import encode_array, integers_of, is_text
+from .column import Bytes, Column, Floats, Ints
 from .compiler import BYTES, FLOATS, INT, INTS, kernel
-from .eviction import cut, insert, rest
+from .eviction import rest
+from .insertion import insert
+from .item_format import MAX_DEPTH, OBJECT
 from .memory import address_of
 from .ranked import Entry, Number, plain, tidy
 from .runs import NO_WEIGHTS, SEED, held_items, rank_runs
 from .stored import absorb, checked_capacity, write
 from .table import MAX_CAPACITY, MAX_WEIGHT, TABLE, bounds, new_table, own_items
-
-_ROWS_AT_ONCE = 131_072  # integers are encoded in pieces, which reuse the same memory
 
 
 class TopK:
@@ -52,19 +53,19 @@ class TopK:
             raise TypeError(f"items must be a list or an array of items, not one {type(items).__name__}")
         values: Any = items if isinstance(items, Sequence | np.ndarray | pa.Array | pa.ChunkedArray) else list(items)
         checked = NO_WEIGHTS if weights is None else _checked_weights(weights, len(values))
-        if not item_bytes.are_integers(values):
-            column = item_bytes.encode_checked(values)
-            _insert(self._table, column.data, column.offsets, checked)
-            return
-        for start in range(0, len(values), _ROWS_AT_ONCE):
-            column = item_bytes.encode(values[start : start + _ROWS_AT_ONCE])
-            _insert(self._table, column.data, column.offsets, checked[start : start + _ROWS_AT_ONCE])
+        parts = [_as_rows(part) for part in (values.chunks if isinstance(values, pa.ChunkedArray) else [values])]
+        for part in parts:
+            own, checked = checked[: len(part)], checked[len(part) :]
+            if isinstance(part, Column):
+                _insert(self._table, part.data, part.offsets, own)
+            else:
+                _insert_integers(self._table, part, own)
 
     def merge(self, other: "TopK") -> None:
         """Adds what another sketch has seen. The capacities may differ; this one keeps its own."""
         if not isinstance(other, TopK):
             raise TypeError(f"a TopK merges with a TopK, not with {type(other).__name__}")
-        _merge(self._table, np.frombuffer(other.to_bytes(), np.uint8))
+        _absorb(self._table, np.frombuffer(other.to_bytes(), np.uint8))
 
     def top(self, k: int = 10) -> list[Entry]:
         """At most k entries, by lower bound, then count, then item."""
@@ -74,7 +75,7 @@ class TopK:
 
     def bounds(self, item: Any) -> tuple[Number, Number]:
         """The least and the most that any item can have, whether it is listed or not."""
-        found = np.array(_bounds(self._table, item_bytes.encode_checked([item]).packed()))
+        found = np.array(_bounds(self._table, _checked_items([item]).packed()))
         lower, upper = plain(tidy(found, found[1:]))
         return lower, upper
 
@@ -96,6 +97,18 @@ class TopK:
 
     def __repr__(self) -> str:
         return f"TopK(capacity={self._capacity}, total={self.total})"
+
+
+def _as_rows(values: Any) -> Column | Ints:
+    integers = integers_of(values)
+    return _checked_items(values) if integers is None else integers
+
+
+def _checked_items(values: Any) -> Column:
+    items = item_bytes.encode(values) if isinstance(values, Sequence) else encode_array(values)
+    if not is_text(values) and OBJECT in item_bytes.tags(items):
+        raise TypeError(f"an item is text, a number, a boolean, None, or a list of these at most {MAX_DEPTH} deep")
+    return items
 
 
 def _checked_weights(weights: Any, rows: int) -> Floats:
@@ -125,6 +138,13 @@ def _insert(table: Any, data: Bytes, offsets: Ints, weights: Floats) -> None:
     own_items(table)
 
 
+@kernel(TABLE, INTS, FLOATS)
+def _insert_integers(table: Any, integers: Ints, weights: Floats) -> None:
+    insert(table, None, integers, weights, 0, len(integers))
+    rest(table)
+    own_items(table)
+
+
 @kernel(BYTES)
 def _capacity_of(stored: Bytes) -> int:
     return checked_capacity(address_of(stored), len(stored))
@@ -133,13 +153,6 @@ def _capacity_of(stored: Bytes) -> int:
 @kernel(TABLE, BYTES)
 def _absorb(table: Any, stored: Bytes) -> None:
     absorb(table, address_of(stored), len(stored))
-    own_items(table)
-
-
-@kernel(TABLE, BYTES)
-def _merge(table: Any, stored: Bytes) -> None:
-    absorb(table, address_of(stored), len(stored))
-    cut(table)
     own_items(table)
 
 

@@ -1,8 +1,8 @@
 """From decoded values to columns of items: what a path means, for every format."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache, reduce
 from itertools import chain
 
 import numpy as np
@@ -19,9 +19,11 @@ Names = tuple[str, ...]
 Wanted = frozenset[Names]  # the paths that lead on from some value, without their `[]`
 
 
-def fields_of(values: Column, paths: Sequence[str], extension: Extension | None = None) -> dict[str, Values]:
-    """The items at each path of some MessagePack values."""
-    return {path: _values_at(values, path, extension) for path in paths}
+def fields_of(
+    values: Column, paths: Sequence[str], extension: Extension | None = None, found: Mapping[str, Ints] | None = None
+) -> dict[str, Values]:
+    """The items at each path of some MessagePack values. `found` has the places of their members, where known."""
+    return {path: _values_at(values, path, extension, found or {}) for path in paths}
 
 
 def key_bytes(key: str) -> bytes:
@@ -82,20 +84,18 @@ def _splits(names: Names) -> list[tuple[str, Names]]:
     return [(".".join(names[:count]), names[count:]) for count in range(1, len(names) + 1)]
 
 
-def _values_at(values: Column, path: str, extension: Extension | None) -> Values:
+def _values_at(values: Column, path: str, extension: Extension | None, found: Mapping[str, Ints]) -> Values:
     first, *others = _stretches(path)
-    places, events = _follow(values.data, values.offsets[:-1], first), None
+    places, events = _follow(values.data, values.offsets[:-1], first, found), None
     for names in others:
         places, rows = elements(values.data, places)
-        places, events = _follow(values.data, places, names), rows if events is None else events[rows]
+        places, events = _follow(values.data, places, names, {}), rows if events is None else events[rows]
     return Values(encode_packed(values.data, places, extension), events)
 
 
-def _follow(packed: Bytes, places: Ints, names: Names) -> Ints:
-    found = places if not names else None
+def _follow(packed: Bytes, places: Ints, names: Names, found: Mapping[str, Ints]) -> Ints:
+    readings = []
     for key, rest in _splits(names):
-        below = members(packed, places, np.frombuffer(key_bytes(key), np.uint8))
-        if rest and below.max(initial=NOWHERE) != NOWHERE:
-            below = _follow(packed, below, rest)
-        found = below if found is None else np.where(found == NOWHERE, below, found)
-    return found  # pyright: ignore[reportReturnType]
+        below = found[key] if key in found else members(packed, places, np.frombuffer(key_bytes(key), np.uint8))
+        readings.append(_follow(packed, below, rest, {}) if rest and (below != NOWHERE).any() else below)
+    return reduce(lambda first, other: np.where(first == NOWHERE, other, first), readings or [places])

@@ -16,25 +16,27 @@ class JsonDecoder:
 
     def __init__(self, paths: Sequence[str], *, objects_only: bool = True) -> None:
         self._paths, self._objects_only = paths, objects_only
+        self._keys = list(branches(wanted_by(paths)))
         words: list[int] = []
         _add_node(words, wanted_by(paths), {})
         self._program = np.array(words, np.int64)
 
     def decode(self, values: Column) -> Events:
-        packed, offsets, verdicts = project(self._program, values.data, values.offsets, self._objects_only)
-        return events_of(fields_of(Column(packed, offsets), self._paths), verdicts)
+        packed, offsets, places, verdicts = project(self._program, values.data, values.offsets, self._objects_only)
+        members = dict(zip(self._keys, places[:, : len(offsets) - 1], strict=True))
+        return events_of(fields_of(Column(packed, offsets), self._paths, found=members), verdicts)
 
 
 def _add_node(words: list[int], wanted: Wanted, nodes: dict[Wanted, int]) -> int:
     """Returns the node's offset in bytes."""
     if wanted not in nodes:
-        below = {key_bytes(key): rest for key, rest in branches(wanted).items()}
+        below = [(key_bytes(key), rest) for key, rest in branches(wanted).items()]
         nodes[wanted], entry = 8 * len(words), len(words) + 2
-        words += [len(below), np.bitwise_or.reduce([0, *(np.int64(1) << len(key) % 64 for key in below)])]
-        words += [0] * 3 * len(below)
-        for key, rest in below.items():
+        words += [len(below), np.bitwise_or.reduce([0, *(np.int64(1) << len(key) % 64 for key, _ in below)])]
+        words += [0] * 4 * len(below)
+        for number, (key, rest) in enumerate(below):
             text = 8 * len(words)
             words += np.frombuffer(key + bytes(-len(key) % 8), np.int64).tolist()
-            words[entry : entry + 3] = len(key), text, _add_node(words, rest, nodes)
-            entry += 3
+            words[entry : entry + 4] = len(key), text, _add_node(words, rest, nodes), number
+            entry += 4
     return nodes[wanted]

@@ -1,7 +1,7 @@
 """Has yyjson parse each record, and writes the wanted fields of it as MessagePack.
 
 A program is a tree of nodes in 64-bit words. A node is its number of keys and a bit for the size of each, modulo 64.
-Then come three words for each key: its size, and the offsets in the program of its bytes and of the node below it.
+Then each key has an entry: its size, the offsets in the program of its bytes and of the node below it, and its number.
 """
 
 import numpy as np
@@ -24,7 +24,7 @@ from ...sketches.memory import (
     swap_bytes,
     with_room,
 )
-from ...sketches.msgpack import HEAD_BYTES, put_head
+from ...sketches.msgpack import HEAD_BYTES, NOWHERE, put_head
 from . import yyjson_api as json
 from .json_repair import MAX_GROWTH, put_repaired
 from .verdicts import (
@@ -43,6 +43,7 @@ from .yyjson_api import VALUE_BYTES, after, length_of, payload_of, type_of
 
 _OPEN, _CLOSE, _MINUS, _ZERO, _NINE = b"{}-09"
 _BYTE_ORDER_MARK = 0xBFBBEF
+_NODE_BYTES, _ENTRY_BYTES = 16, 32
 _PACKED_PER_BYTE = 9  # a digit becomes a number of 64 bits
 
 
@@ -80,14 +81,19 @@ def _nests_too_deep(root: int) -> bool:
 
 
 @inlined
-def _node_below(program: int, node: int, key: int) -> int:
-    """0 if the key is not wanted."""
-    size = length_of(key)
-    if load64(node + 8) >> (size & 63) & 1:
-        for entry in range(node + 16, node + 16 + 24 * load64(node), 24):
-            if load64(entry) == size and same_bytes(program + load64(entry + 8), payload_of(key), size):
-                return program + load64(entry + 16)
-    return 0
+def _next_wanted(key: int, end: int, program: int, node: int) -> tuple[int, int]:
+    """The next wanted key of an object that stops at `end`, and its entry in the node. That is 0 if none is left."""
+    sizes = load64(node + 8)
+    while key < end:
+        size = length_of(key)
+        if sizes >> (size & 63) & 1:
+            entry = node + _NODE_BYTES
+            for _ in range(load64(node)):
+                if load64(entry) == size and same_bytes(program + load64(entry + 8), payload_of(key), size):
+                    return key, entry
+                entry += _ENTRY_BYTES
+        key = after(key + VALUE_BYTES)
+    return end, 0
 
 
 @inlined
@@ -132,25 +138,36 @@ def _put_value(target: int, value: int, program: int, node: int) -> int:
     if kind not in (json.ARRAY, json.OBJECT):
         return _put_scalar(target, value)
     target, inner, below = head + HEAD_BYTES, value + VALUE_BYTES, node
-    for _ in range(length_of(value)):
+    while target and inner < after(value):
         if kind == json.OBJECT:
-            below = _node_below(program, node, inner)
-            target = _put_string(target, inner) if below else target
-            inner += VALUE_BYTES
-        if below:
-            is_scalar = type_of(inner) not in (json.ARRAY, json.OBJECT)
-            target = _put_scalar(target, inner) if is_scalar else _put_value(target, inner, program, below)
-            if target == 0:
-                return 0
-            kept += 1
-        inner = after(inner)
+            key, entry = _next_wanted(inner, after(value), program, node)
+            if not entry:
+                break
+            target, inner, below = _put_string(target, key), key + VALUE_BYTES, program + load64(entry + 16)
+        target, inner, kept = _put_value(target, inner, program, below), after(inner), kept + 1
     put_head(head, msgpack.MAP if kind == json.OBJECT else msgpack.ARRAY, kept)
     return target
 
 
 @inlined
-def _put_record(target: int, start: int, stop: int, program: int, room: int, objects_only: int) -> int:
-    """Returns the end of what it wrote, or a verdict as a negative number."""
+def _put_members(origin: int, target: int, root: int, program: int, places: int, stride: int) -> int:
+    """Writes an empty map, then the wanted members, whose places go to the word at `places` and every `stride`."""
+    target = put_head(target, msgpack.MAP, 0)
+    key, entry = _next_wanted(root + VALUE_BYTES, after(root), program, program)
+    while entry and target:
+        value, kind = key + VALUE_BYTES, type_of(key + VALUE_BYTES)
+        store64(places + load64(entry + 24) * stride, NOWHERE if kind == json.NULL else target - origin)
+        if kind in (json.ARRAY, json.OBJECT):
+            target = _put_value(target, value, program, program + load64(entry + 16))
+        else:
+            target = _put_scalar(target, value)
+        key, entry = _next_wanted(after(value), after(root), program, program)
+    return target
+
+
+@inlined
+def _parsed(start: int, stop: int, room: int, objects_only: int) -> int:
+    """The root of a record, or a verdict as a negative number."""
     start, stop = _content(start, stop)
     if start == stop:
         return -EMPTY
@@ -164,19 +181,18 @@ def _put_record(target: int, start: int, stop: int, program: int, room: int, obj
         root, values = json.parse(room, end - room, (end | 7) + 1) if end - room > stop - start else (0, 0)
     if not root:
         return -MALFORMED_JSON
-    if values > MAX_NESTING and _nests_too_deep(root):
-        return -TOO_DEEP
-    return _put_value(target, root, program, program) or -OUT_OF_RANGE
+    return -TOO_DEEP if values > MAX_NESTING and _nests_too_deep(root) else root
 
 
 @kernel(INTS, BYTES, INTS, INT)
-def project(program: Ints, data: Bytes, offsets: Ints, objects_only: int) -> tuple[Bytes, Ints, Bytes]:
-    """A column with a value for each good record, and a verdict on each record.
+def project(program: Ints, data: Bytes, offsets: Ints, objects_only: int) -> tuple[Bytes, Ints, Ints, Bytes]:
+    """A column with a value for each good record, the places of their members, and a verdict on each record.
 
-    Its buffers are sized for the worst case: pages that are never written cost no memory.
+    The places have a row for each key of the program's root. Buffers are sized for the worst case, as pages that are
+    never written cost no memory.
     """
     verdicts, ends = np.empty(len(offsets) - 1, np.uint8), np.zeros(len(offsets), np.int64)
-    longest = 0
+    places, longest = np.full((program[0], len(verdicts)), NOWHERE), 0
     for row in range(len(verdicts)):
         verdicts[row] = verdict_on_size(offsets[row + 1] - offsets[row])
         longest = max(longest, offsets[row + 1] - offsets[row] if verdicts[row] == DECODED else 0)
@@ -184,16 +200,24 @@ def project(program: Ints, data: Bytes, offsets: Ints, objects_only: int) -> tup
     packed, most, row, good = np.empty(0, np.uint8), _PACKED_PER_BYTE * longest, 0, 0
     while row < len(verdicts):
         packed = with_room(packed, ends[good], most + 64 * (len(verdicts) - row))
-        origin, last_start = address_of(packed), len(packed) - most
-        records, nodes, scratch = address_of(data), address_of(program), address_of(room)
-        while row < len(verdicts) and ends[good] <= last_start:
-            if verdicts[row] == DECODED:
-                start, stop = records + offsets[row], records + offsets[row + 1]
-                end = _put_record(origin + ends[good], start, stop, nodes, scratch, objects_only)
-                if end < 0:
-                    verdicts[row] = -end
-                else:
-                    good += 1
-                    ends[good] = end - origin
+        origin, records, nodes = address_of(packed), address_of(data), address_of(program)
+        while row < len(verdicts) and ends[good] + most <= len(packed):
             row += 1
-    return packed[: ends[good]], ends[: good + 1], verdicts
+            if verdicts[row - 1] != DECODED:
+                continue
+            root = _parsed(records + offsets[row - 1], records + offsets[row], address_of(room), objects_only)
+            if root < 0:
+                verdicts[row - 1] = -root
+                continue
+            if type_of(root) == json.OBJECT:
+                end = _put_members(
+                    origin, origin + ends[good], root, nodes, address_of(places) + 8 * good, 8 * len(verdicts)
+                )
+            else:
+                end = _put_value(origin + ends[good], root, nodes, nodes)
+            if end:
+                good += 1
+                ends[good] = end - origin
+            else:
+                verdicts[row - 1], places[:, good] = OUT_OF_RANGE, NOWHERE
+    return packed[: ends[good]], ends[: good + 1], places, verdicts

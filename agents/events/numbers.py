@@ -1,7 +1,6 @@
 """Items as numbers. Text counts if it is a plain decimal: 1,234 and 1 234 mean different things to different people."""
 
 import numpy as np
-import pyarrow as pa
 
 from ...sketches.column import Bytes, Column, Floats, Ints, Mask
 from ...sketches.compiler import BYTES, INTS, inlined, kernel
@@ -15,7 +14,7 @@ def read_numbers(items: Column) -> tuple[Floats, Mask]:
     numbers, blank, rows, numerals, offsets = _read(items.data, items.offsets)
     if len(rows):
         # Arrow rounds correctly, but fails on all if one is malformed: the kernel has picked those that are not.
-        numbers[rows] = Column(numerals, offsets).to_arrow().cast(pa.float64()).to_numpy()
+        numbers[rows] = Column(numerals, offsets).to_arrow().cast("float64").to_numpy()
     return numbers, blank
 
 

@@ -10,10 +10,10 @@ import pyarrow.compute
 
 from ...config.conditions import Condition
 from ...config.settings import Ranking, Source
+from ...sketches.arrays import encode_array
 from ...sketches.column import Bytes, Column, Floats, Ints, Mask
 from ...sketches.compiler import BYTES, INTS, kernel
 from ...sketches.item_format import NULL
-from ...sketches.items import encode
 from ...sketches.memory import address_of, load8
 from ..events.columns import Events
 from ..events.fields import one_each
@@ -101,7 +101,7 @@ def _typed(cells: Column, *, with_numbers: bool) -> Column:
     rows = np.where(is_empty, len(cells), np.arange(len(cells)))
     rows[np.flatnonzero(is_number)] = len(cells) + 1 + np.arange(len(numbers))
     wholes = numbers.astype(np.int64)
-    encoded = encode(wholes if (wholes == numbers).all() else numbers)
+    encoded = encode_array(wholes if (wholes == numbers).all() else numbers)
     return Column.joined([cells, Column.of([bytes([NULL])]), encoded]).take(rows)
 
 

@@ -10,8 +10,8 @@ import pyarrow.compute
 import pyarrow.parquet as pq
 
 from ...config.values import nearest
+from ...sketches.arrays import encode_array
 from ...sketches.column import Column, Ints
-from ...sketches.items import encode
 from ..events.columns import Events, Values
 from ..events.text_bytes import as_text
 from ..failures import FatalError
@@ -85,14 +85,14 @@ def _items(array: Any) -> Column:
     if pa.types.is_timestamp(kind):
         texts = array.view(pa.timestamp(kind.unit)).cast(pa.string())
         texts = pc.binary_join_element_wise(pc.binary_replace_slice(texts, 10, 11, "T"), "Z" if kind.tz else "", "")
-        return encode(texts)
+        return encode_array(texts)
     if pa.types.is_date(kind) or pa.types.is_time(kind) or pa.types.is_decimal(kind):
-        return encode(array.cast(pa.string()))
+        return encode_array(array.cast(pa.string()))
     if pa.types.is_duration(kind):
-        return encode(array.cast(pa.int64()))
+        return encode_array(array.cast(pa.int64()))
     if pa.types.is_string(kind) or pa.types.is_large_string(kind):  # nothing has checked that they are UTF-8
         texts = as_text(Column.from_arrow(array)).to_arrow().view(pa.large_string())
-        return encode(pc.if_else(array.is_valid(), texts, None) if array.null_count else texts)
+        return encode_array(pc.if_else(array.is_valid(), texts, None) if array.null_count else texts)
     if pa.types.is_floating(kind):
-        return encode(array.to_numpy(zero_copy_only=False))
-    return encode(array)
+        return encode_array(array.to_numpy(zero_copy_only=False))
+    return encode_array(array)

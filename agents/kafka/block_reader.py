@@ -14,7 +14,7 @@ from .batches import BLOCK_RECORDS, BlockMaker
 from .connection_options import ConnectionOptions
 from .fetcher import Fetcher
 
-_READ_BYTES = 2 << 20  # small blocks come several to a read
+_READ_BYTES = 4 << 20  # small blocks come several to a read
 
 
 class BlockReader:
@@ -44,7 +44,8 @@ class BlockReader:
             time.sleep(timeout_s)
             return []
         fetcher, task = self._fetching
-        self._loop.run_until_complete(self._wait(fetcher, task, timeout_s))
+        if not fetcher.ready:
+            self._loop.run_until_complete(self._wait(fetcher, task, timeout_s))
         if task.done() and (failure := task.exception()):
             raise failure.exceptions[0] if isinstance(failure, ExceptionGroup) else failure
         return self._take_blocks(fetcher)
@@ -54,9 +55,8 @@ class BlockReader:
         self._loop.close()
 
     async def _wait(self, fetcher: Fetcher, task: asyncio.Task[None], timeout_s: float) -> None:
-        """Even with records at hand it lets the loop go round, which empties the sockets."""
         fetcher.arrived.clear()
-        timer = self._loop.call_later(0 if fetcher.ready or task.done() else timeout_s, fetcher.arrived.set)
+        timer = self._loop.call_later(0 if task.done() else timeout_s, fetcher.arrived.set)
         await fetcher.arrived.wait()
         timer.cancel()
 

@@ -20,7 +20,7 @@ _STRETCH = 512  # rows
 
 @compiled
 def insert(table: Any, data: int | None, rows: Ints, weights: Floats, row: int, stop: int) -> None:
-    """Counts the rows up to `stop`. Where few integers are new, a quicker loop first takes those that have a counter."""
+    """Counts the rows up to `stop`. Where few integers are new, a quicker loop first takes the known ones."""
     limit, left = working_limit(table.capacity), np.empty(_STRETCH + 1, np.uint64)
     few_are_new = False
     while row < stop:

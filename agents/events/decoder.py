@@ -16,7 +16,6 @@ from .framed_decoder import FramedDecoder, ValueDecoder
 from .json_decoder import JsonDecoder
 from .registry import Registry
 from .text_bytes import as_text
-from .text_decoder import TextDecoder
 from .verdicts import EMPTY_REASON
 
 
@@ -77,6 +76,8 @@ def _value_decoder(source: Source, paths: Sequence[str], registry: Mapping[str, 
     if source.format == "json":
         return JsonDecoder(paths)
     if source.format == "text":
+        from .text_decoder import TextDecoder  # loads Arrow
+
         return TextDecoder(source.pattern or "", paths)
     if not registry:
         raise FatalError(f"format: {source.format} needs registry.url")

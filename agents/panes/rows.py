@@ -1,13 +1,14 @@
 """The rows of a pane store, which are also the values of `<id>.panes`."""
 
 import struct
-from enum import IntEnum
 from typing import NamedTuple
 
 _PANE_HEADER = struct.Struct("<qq")
 
 
-class Kind(IntEnum):
+class Kind:
+    """Plain integers: SQLite's driver is slow to bind an enum."""
+
     LEDGER = 0
     PANE = 1  # one group's sketch of the pane `number`
     FULL = 2  # the pane `number` admits no more groups

@@ -56,10 +56,10 @@ class PaneStore:
         order = f"GROUP BY grp ORDER BY sum(length(value)) DESC LIMIT {limit:d}"
         return [row[0] for row in self._select("grp", Kind.PANE, ranking, numbers, order)]
 
-    def count(self, kind: Kind, ranking: str, numbers: range) -> int:
+    def count(self, kind: int, ranking: str, numbers: range) -> int:
         return self._select("count(*)", kind, ranking, numbers).fetchone()[0]
 
-    def numbers(self, kind: Kind, ranking: str, numbers: range) -> list[int]:
+    def numbers(self, kind: int, ranking: str, numbers: range) -> list[int]:
         return [row[0] for row in self._select("DISTINCT number", kind, ranking, numbers)]
 
     def scan(self, ranking: str, numbers: range, group: bytes | None = None) -> Iterator[tuple[int, bytes]]:
@@ -69,7 +69,7 @@ class PaneStore:
         query = """SELECT p.number, value FROM panes p CROSS JOIN rows r
             ON kind = ? AND r.ranking = p.ranking AND r.number = p.number AND grp = ?
             WHERE p.ranking = ? AND p.number >= ? AND p.number < ? ORDER BY p.number"""
-        return self._database.execute(query, (int(Kind.PANE), group, ranking, numbers.start, numbers.stop))
+        return self._database.execute(query, (Kind.PANE, group, ranking, numbers.start, numbers.stop))
 
     def count_up_to(self, ranking: str, numbers: range, limit: int) -> int:
         """How many sketches these panes hold, at a cost that `limit` bounds."""
@@ -79,9 +79,9 @@ class PaneStore:
         """The number, group and value of panes in that order, from `first_group` of the first one on."""
         query = """SELECT number, grp, value FROM rows
             WHERE kind = ? AND ranking = ? AND (number, grp) >= (?, ?) AND number < ? ORDER BY number, grp"""
-        return self._database.execute(query, (int(Kind.PANE), ranking, numbers.start, first_group, numbers.stop))
+        return self._database.execute(query, (Kind.PANE, ranking, numbers.start, first_group, numbers.stop))
 
-    def deletions(self, kind: Kind, ranking: str, numbers: range, limit: int = -1) -> list[Change]:
+    def deletions(self, kind: int, ranking: str, numbers: range, limit: int = -1) -> list[Change]:
         """The changes that would delete these rows."""
         rows = self._select("number, grp, length(value)", kind, ranking, numbers, f"LIMIT {limit:d}")
         return [Change(Key(kind, ranking, number, group), None, size) for number, group, size in rows]
@@ -137,6 +137,6 @@ class PaneStore:
         row = self._database.execute("SELECT topic_id, next_offset, synced_ms FROM position").fetchone()
         return row or (self._topic_id, 0, None)
 
-    def _select(self, columns: str, kind: Kind, ranking: str, numbers: range, rest: str = "") -> sqlite3.Cursor:
+    def _select(self, columns: str, kind: int, ranking: str, numbers: range, rest: str = "") -> sqlite3.Cursor:
         query = f"SELECT {columns} FROM rows WHERE kind = ? AND {_RANGE} {rest}"
-        return self._database.execute(query, (int(kind), ranking, numbers.start, numbers.stop))
+        return self._database.execute(query, (kind, ranking, numbers.start, numbers.stop))

@@ -42,6 +42,7 @@ class Block:
     missed: int = 0  # offsets before this block that were deleted before we read them
     keys: NullableColumn | None = None  # only if the reader was asked for them
     headers: Mapping[str, NullableColumn] = field(default_factory=dict)  # those asked for; the last of each name
+    stable_offset: int | None = None  # where the first open transaction begins, if the reader knows
 
     def __len__(self) -> int:
         return len(self.offsets)
@@ -49,6 +50,11 @@ class Block:
     @property
     def at_end(self) -> bool:
         return self.next_offset >= self.end_offset
+
+    @property
+    def drained(self) -> bool:
+        """Whether nothing more could be read yet. Open transactions can keep a partition from its end for good."""
+        return not len(self) or self.next_offset >= (self.stable_offset or self.end_offset)
 
     def records(self) -> Iterator[tuple[int, bytes | None, bytes | None]]:
         """Offset, key and value, one record at a time: too slow for events, right for our own topics."""

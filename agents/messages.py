@@ -62,7 +62,7 @@ class Mark(msgspec.Struct):
     span_ms: tuple[int, int] | None = None  # the oldest and newest event time since the last report
     idle_until_ms: int | None = None
     skipped_through_ms: int | None = None  # events up to this time were never read
-    behind: bool = False  # it has not been at its end since the last report
+    behind: bool = False  # there has been more to read all the time since the last report
 
 
 class Progress(msgspec.Struct, tag="progress"):

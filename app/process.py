@@ -25,6 +25,7 @@ def quick_start() -> Iterator[None]:
 def reuse_freed_memory() -> None:
     """glibc would map each block's arrays afresh, and keep a heap for each thread. Other C libraries are left alone."""
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # or Arrow keeps a heap of its own
+    os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")  # or a buffer sized for the worst case is all resident
     if platform.libc_ver()[0] == "glibc":
         for option, value in _MALLOC_OPTIONS.items():
             ctypes.CDLL(None).mallopt(option, value)

@@ -16,7 +16,7 @@ import llvmlite.binding as llvm
 import numba
 from numba import types
 from numba.core import caching, config
-from numba.core.runtime import rtsys
+from numba.core.runtime import nrtdynmod, rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -120,8 +120,29 @@ class _Cache(caching.FunctionCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         """Numba's own first loads all that it would need to compile, which is a tenth of a second at each start."""
-        rtsys.initialize(target_context)
+        _start_runtime(target_context)
         return self._load_overload(sig, target_context)
+
+
+@cache
+def _start_runtime(context: Any) -> None:
+    """Numba would compile its runtime at each start, which alone takes 20 MB of LLVM into memory. So it is cached too."""
+
+    def library(context: Any) -> Any:
+        files, key = _Cache(_start_runtime.__wrapped__)._cache_file, context.codegen().magic_tuple()
+        if stored := files.load(key):
+            return context.codegen().unserialize_library(stored)
+        module, built = nrtdynmod.create_nrt_module(context)
+        built.enable_object_caching()
+        built.add_ir_module(module)
+        files.save(key, built.serialize_using_object_code())
+        return built
+
+    own, nrtdynmod.compile_nrt_functions = nrtdynmod.compile_nrt_functions, library
+    try:
+        rtsys.initialize(context)
+    finally:
+        nrtdynmod.compile_nrt_functions = own
 
 
 @cache

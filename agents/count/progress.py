@@ -13,7 +13,7 @@ class PartitionProgress:
         self._span_ms: tuple[int, int] | None = None
         self._last_event_ms = now_ms  # by the clock
         self._at_end_ms: int | None = None
-        self._caught_up = False
+        self._drained, self._has_drained = True, False  # by the last block, and by any since the last report
 
     def note(self, block: Block, span_ms: tuple[int, int] | None, now_ms: int) -> None:
         self.next_offset, self.end_offset = block.next_offset, block.end_offset
@@ -24,15 +24,16 @@ class PartitionProgress:
             self._span_ms = (min(oldest_ms, span_ms[0]), max(newest_ms, span_ms[1]))
             self._last_event_ms, self._at_end_ms = now_ms, None
         if block.at_end:
-            self._at_end_ms, self._caught_up = now_ms, True
+            self._at_end_ms = now_ms
+        self._drained, self._has_drained = block.drained, self._has_drained or block.drained
 
     def report(self, partition: Partition, now_ms: int, idle_ms: int, lease_ms: int) -> Mark:
         """Idle means seen at the log's end just now, with no valid event time for `idle_ms`."""
         at_end = self._at_end_ms is not None and now_ms - self._at_end_ms <= _END_IS_FRESH_MS
         idle = at_end and now_ms - self._last_event_ms >= idle_ms
-        behind = not self._caught_up and self.next_offset < self.end_offset
+        behind = not (self._drained or self._has_drained)
         idle_until_ms = now_ms + lease_ms if idle else None
         mark = Mark(*partition, self.next_offset, self._span_ms, idle_until_ms, self.skipped_through_ms, behind)
-        self._caught_up = False
+        self._has_drained = False
         self._span_ms = self.skipped_through_ms = None
         return mark

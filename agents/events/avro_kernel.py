@@ -10,8 +10,8 @@ from ...sketches.column import Bytes, Ints
 from ...sketches.compiler import BYTES, INTS, compiled, inlined, kernel
 from ...sketches.memory import address_of, load8, load32, load64, move, store8, store32, store64, swap_bytes, with_room
 from ...sketches.msgpack import STRING, put_head
+from ..varints import read_zigzag
 from .text_bytes import MAX_GROWTH, put_text
-from .varints import read_zigzag
 from .verdicts import (
     DECODED,
     FRAME_BYTES,

@@ -17,13 +17,13 @@ from ...sketches.compiler import BYTES, INTS, inlined, kernel
 from ...sketches.memory import address_of, move
 from ...sketches.msgpack import values_in
 from ..failures import FatalError
+from ..varints import read_zigzag
 from .columns import Events
 from .fields import fields_of, wanted_by
 from .framed_decoder import decode_by_kind
 from .protobuf_values import plain_values
 from .registry import Schema
 from .runs import RunParser
-from .varints import read_zigzag
 from .verdicts import DECODED, FRAME_BYTES, MALFORMED_PROTOBUF, events_of
 
 _ROOT_FILE, _RUN_FILE = "topstream/record.proto", "topstream/run.proto"

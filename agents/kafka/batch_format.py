@@ -9,6 +9,7 @@ import numpy as np
 from ...sketches.column import Bytes, Column, Ints, Mask
 from ...sketches.compiler import BYTES, INT, INTS, inlined, kernel
 from ...sketches.memory import address_of, load8, load16, load32, load64, move, same_bytes, store32, swap_bytes
+from ..varints import read_zigzag
 
 # Where a batch's fields start. The checksum covers everything after itself.
 _LENGTH, _EPOCH, _MAGIC, _CRC, _ATTRIBUTES, _LAST_DELTA = 8, 12, 16, 17, 21, 23
@@ -50,17 +51,10 @@ def _attributes(batch: int) -> int:
 @inlined
 def _varint(at: int, end: int) -> tuple[int, int]:
     """A zigzag number, and the address after it."""
-    if at < end and load8(at) < 0x80:
-        return load8(at) >> 1 ^ -(load8(at) & 1), at + 1
-    bits = shift = 0
-    while at < end and shift < 64:
-        byte = load8(at)
-        at += 1
-        bits |= (byte & 0x7F) << shift
-        if byte < 0x80:
-            return (bits >> 1 & 0x7FFF_FFFF_FFFF_FFFF) ^ -(bits & 1), at
-        shift += 7
-    raise ValueError("a number in a record is cut short or too long")
+    number, at = read_zigzag(at, end)
+    if not at:
+        raise ValueError("a number in a record is cut short or too long")
+    return number, at
 
 
 @inlined

@@ -34,9 +34,11 @@ class Batches:
         end_offset: int,
         aborted: Sequence[tuple[int, int]] = (),
         missed: int = 0,
+        stable_offset: int | None = None,
     ) -> None:
         """`offset` is the one that was fetched. `aborted` holds each such transaction's producer and first offset."""
         self.partition, self.offset, self.end_offset, self.missed = partition, offset, end_offset, missed
+        self.stable_offset = stable_offset
         self.data = np.frombuffer(data, np.uint8)
         starts = verified_batches(self.data)
         transactions = np.array(sorted(aborted, key=lambda pair: pair[1]), np.int64).reshape(-1, 2).T.copy()
@@ -79,6 +81,7 @@ class BlockMaker:
             missed=missed,
             keys=column(KEY) if self._keys else None,
             headers={name: column(field) for field, name in enumerate(self._headers, FIRST_HEADER)},
+            stable_offset=batches.stable_offset,
         )
 
     def _unpack_front(self, batches: Batches) -> tuple[int, Bytes]:

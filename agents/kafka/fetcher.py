@@ -140,8 +140,9 @@ class Fetcher:
         if not fetched.data and cursor.reported_at_s is not None and now_s - cursor.reported_at_s < _REPORT_S:
             return 0
         try:
+            data, aborted = fetched.data or b"", fetched.aborted or ()
             batches = Batches(
-                partition, fetched.data or b"", cursor.offset, fetched.end_offset, fetched.aborted or (), cursor.missed
+                partition, data, cursor.offset, fetched.end_offset, aborted, cursor.missed, fetched.stable_offset
             )
         except ValueError as error:
             raise read_failures.unreadable(partition, cursor.offset, error) from None

@@ -129,7 +129,8 @@ class Reader:
         entries = [log[offset] for offset in offsets]
         values, keys = _nullable([each.value for each in entries]), _nullable([each.key for each in entries])
         timestamps_ms = np.array([each.timestamp_ms for each in entries], np.int64)
-        return Block(partition, values, timestamps_ms, np.array(offsets, np.int64), stop, len(log), missed, keys)
+        offsets, stable = np.array(offsets, np.int64), kafka.stable_end(partition)
+        return Block(partition, values, timestamps_ms, offsets, stop, len(log), missed, keys, stable_offset=stable)
 
 
 _NO_ROWS, _NO_NUMBERS = _nullable([]), np.empty(0, np.int64)

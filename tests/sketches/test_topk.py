@@ -186,6 +186,30 @@ def test_the_secret_seed_changes_no_result(monkeypatch):
     assert sketch_of(zipf(1, 40_000), capacity=50).to_bytes() == stored
 
 
+@pytest.mark.parametrize("exponent", [0.5, 1.5])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_an_array_of_integers_is_counted_like_their_list(exponent, weighted):
+    items = (zipf(1, 30_000, exponent) - 3) * 2**47
+    weights = np.random.default_rng(2).random(len(items)) if weighted else None
+    sketch = sketch_of(items, weights, capacity=40)
+    assert sketch.to_bytes() == sketch_of(items.tolist(), weights, capacity=40).to_bytes()
+    sketch.update([*items[:100].tolist(), "text"])
+    weights = None if weights is None else [*weights, *[1] * 101]
+    assert_promises(sketch, count([*items.tolist(), *items[:100].tolist(), "text"], weights))
+
+
+def test_weights_follow_their_chunks():
+    items = pa.chunked_array([[1, 2], [], [None, 2], [1]])
+    assert rows(sketch_of(items, [1, 10, 100, 1000, 10_000])) == [(1, 10_001, 0), (2, 1010, 0), (None, 100, 0)]
+
+
+def test_items_that_differ_in_any_one_byte_are_told_apart():
+    items = [
+        "a" * at + letter + "a" * (size - at - 1) for size in range(1, 70) for at in range(size) for letter in "bc"
+    ]
+    assert {item: found for item, found, _ in rows(sketch_of(items * 2, capacity=5000), 5000)} == count(items * 2)
+
+
 def test_a_sketch_keeps_its_items_when_its_input_is_gone():
     sketch, exact = TopK(20), count([])
     for seed in range(200):

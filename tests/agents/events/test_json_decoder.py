@@ -32,7 +32,10 @@ def decoded(records, paths=("a",)):
         (b'\0\0\0\0\x7b{"a":1}', 1),
         (b"{}", None),
         (b'{"a":1,"a":2}', 2),
+        (b'{"a":1,"a":null}', None),
         (b'{"\\u0061":1.0}', 1),
+        (b'{"a":[1e30,18446744073709551617]}', [int(1e30), 2**64 + 1]),
+        (b'{"a":[%s1]}' % (b"1," * 50_000), [1] * 50_001),
         (b'{"a":18446744073709551617}', 2**64 + 1),
         (b'{"a":-9223372036854775809}', -(2**63) - 1),
         (b'{"a":1,"b":1e999}', 1),
@@ -81,6 +84,24 @@ def test_nesting_is_limited(key):
     assert at_limit == {"a": MAPPING if key == b"a" else None}
     assert beyond == ["the record nests deeper than 256 levels"] * 2
     assert wide == {"a": 1}
+
+
+def test_a_refused_record_leaves_no_field_to_the_next():
+    assert decoded([b'{"a":"left","b":1e999}', b"{}"], ["a", "b"]) == [
+        "a number is out of range",
+        {"a": None, "b": None},
+    ]
+
+
+def test_the_densest_records_fit_the_parsers_memory():
+    texts = [b"[%s0]" % (b"0," * count) for count in range(400)] + [b'"%s"' % (b"\xff" * size) for size in range(400)]
+    assert all(decoded([b'{"a":1,"b":%s}' % text]) == [{"a": 1}] for text in texts)
+
+
+def test_keys_that_are_alike():
+    keys = ["k" * size + end for size in (0, 7, 16, 63, 64, 127) for end in "ab"]
+    record = {key: number for number, key in enumerate(keys)}
+    assert decoded([json.dumps(record).encode()], keys[::2]) == [{key: record[key] for key in keys[::2]}]
 
 
 def test_size_is_limited():

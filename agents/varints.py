@@ -1,7 +1,7 @@
-"""The signed variable-length integers of Avro and of Protobuf's message indexes, for compiled code."""
+"""The signed variable-length integers of Kafka's records, Avro and Protobuf's message indexes, for compiled code."""
 
-from ...sketches.compiler import inlined
-from ...sketches.memory import load8
+from ..sketches.compiler import inlined
+from ..sketches.memory import load8
 
 
 @inlined

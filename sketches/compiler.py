@@ -126,7 +126,7 @@ class _Cache(caching.FunctionCache):
 
 @cache
 def _start_runtime(context: Any) -> None:
-    """Numba would compile its runtime at each start, which alone takes 20 MB of LLVM into memory. So it is cached too."""
+    """Numba would compile its runtime at each start, which takes 20 MB of LLVM into memory. So it is cached too."""
 
     def library(context: Any) -> Any:
         files, key = _Cache(_start_runtime.__wrapped__)._cache_file, context.codegen().magic_tuple()

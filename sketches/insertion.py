@@ -38,7 +38,7 @@ def insert(table: Any, data: int | None, rows: Ints, weights: Floats, row: int, 
 
 
 @inlined
-def _key_at(data: int | None, rows: Ints, row: Any) -> Key:
+def _key_at(data: int | None, rows: Any, row: Any) -> Key:
     if data is None:
         first, last = integer_ends(rows[row])
         return Key(first, last, 9, 0, 0, 0)

@@ -19,7 +19,7 @@ class JsonDecoder:
         self._keys = list(branches(wanted_by(paths)))
         words: list[int] = []
         _add_node(words, wanted_by(paths), {})
-        self._program = np.array(words, np.int64)
+        self._program = np.array(words, np.uint64).view(np.int64)
 
     def decode(self, values: Column) -> Events:
         packed, offsets, places, verdicts = project(self._program, values.data, values.offsets, self._objects_only)
@@ -32,11 +32,12 @@ def _add_node(words: list[int], wanted: Wanted, nodes: dict[Wanted, int]) -> int
     if wanted not in nodes:
         below = [(key_bytes(key), rest) for key, rest in branches(wanted).items()]
         nodes[wanted], entry = 8 * len(words), len(words) + 2
-        words += [len(below), np.bitwise_or.reduce([0, *(np.int64(1) << len(key) % 64 for key, _ in below)])]
+        sizes = sum({1 << len(key) % 64 for key, _ in below})
+        words += [len(below), sizes]
         words += [0] * 4 * len(below)
         for number, (key, rest) in enumerate(below):
             text = 8 * len(words)
-            words += np.frombuffer(key + bytes(-len(key) % 8), np.int64).tolist()
+            words += np.frombuffer(key + bytes(-len(key) % 8), np.uint64).tolist()
             words[entry : entry + 4] = len(key), text, _add_node(words, rest, nodes), number
             entry += 4
     return nodes[wanted]

@@ -27,8 +27,12 @@ CONTESTANTS = {
     "topstream": Contestant("topstream", {}),
     "topstream-messages": Contestant("topstream, reader: messages", {"reader": "messages"}),
     "kafka-streams": Contestant(
-        "Kafka Streams + DataSketches",
-        partial(java_peer, "kafka-streams", "-XX:+UseSerialGC -Xms192m -Xmx192m -Xmn112m"),
+        "Kafka Streams, 512 MB heap",
+        partial(java_peer, "kafka-streams", "-XX:+UseSerialGC -Xms512m -Xmx512m -Xmn400m"),
+    ),
+    "kafka-streams-lean": Contestant(
+        "Kafka Streams, 384 MB heap",
+        partial(java_peer, "kafka-streams", "-XX:+UseSerialGC -Xms384m -Xmx384m -Xmn296m"),
     ),
     "clickhouse": Contestant("ClickHouse Kafka engine", partial(python_peer, "clickhouse"), 6_000_000),
     "flink": Contestant(
@@ -74,7 +78,7 @@ def main() -> None:
         options.chart.write_text(bar_chart("Events per CPU-second", bars, highlight="topstream"))
 
     def cells(name: str) -> list[str]:
-        return [CONTESTANTS[name].title, f"{speeds['topstream'] / speeds[name]:.1f}×" if "topstream" in speeds else ""]
+        return [CONTESTANTS[name].title, f"{speeds['topstream'] / speeds[name]:.2f}×" if "topstream" in speeds else ""]
 
     results.print_table(["Contestant", "topstream's ratio"], cells)
 

@@ -1,4 +1,4 @@
-"""topstream on other workloads, formats and settings, each as a ratio to the plain job in the same run."""
+"""topstream on other workloads, each as a ratio to the plain job in the same run."""
 
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -6,7 +6,7 @@ from functools import partial
 from tests.registry import Registry
 
 from .exact import Answer, Question
-from .formats import as_avro, as_combined, as_json, as_protobuf, avro_schema, framed, protobuf_schema
+from .formats import as_avro, avro_schema, framed, protobuf_schema
 from .kafka import Kafka, kafka_at
 from .measure import Measurement
 from .report import Results, common_options
@@ -16,7 +16,7 @@ from .workload import Workload, filled_topic
 HOUR_MS = 3_600_000
 YEAR_MS = 365 * 24 * HOUR_MS
 URLS, TOTALS = Question(), Question(of_urls=False)
-AVRO_ID, PROTOBUF_ID, JSON_ID = 1, 2, 3  # in the order in which `main` registers them
+AVRO_ID, PROTOBUF_ID, JSON_ID = 1, 2, 3  # in the order in which `compare` registers them
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Case:
     uses_registry: bool = False
 
 
-def _ranking(question: Question, **settings: object) -> Case:
+def ranking(question: Question, **settings: object) -> Case:
     return Case([(settings, question)])
 
 
@@ -45,32 +45,13 @@ CASES = {
         ]
     ),
     "10000-groups": Case([({"group_by": "tenant"}, Question(by_tenant=True))], Workload(tenants=10_000)),
-    "hopping": _ranking(Question(size_ms=300_000), window={"size": "5m", "step": "1m"}),
+    "hopping": ranking(Question(size_ms=300_000), window={"size": "5m", "step": "1m"}),
     "all-distinct": Case(workload=Workload(urls=None)),
     "year-of-hours": Case([({"window": "1h"}, Question(HOUR_MS, HOUR_MS))], Workload(span_ms=YEAR_MS)),
     "year-of-minutes": Case(workload=Workload(span_ms=YEAR_MS)),
     "avro": Case(
         workload=Workload(encoding=partial(framed, as_avro, AVRO_ID)), source={"format": "avro"}, uses_registry=True
     ),
-    "protobuf": Case(
-        workload=Workload(encoding=partial(framed, as_protobuf, PROTOBUF_ID)),
-        source={"format": "protobuf"},
-        uses_registry=True,
-    ),
-    "json-schema": Case(workload=Workload(encoding=partial(framed, as_json, JSON_ID)), uses_registry=True),
-    "combined": Case(
-        workload=Workload(encoding=as_combined), source={"format": "text", "pattern": "combined", "time": "time"}
-    ),
-    "half-garbage": Case(workload=Workload(garbage_share=0.5)),
-    "ip-prefix": _ranking(TOTALS, item={"field": "client", "ip_prefix": [24, 64]}),
-    "lower": _ranking(TOTALS, item={"field": "url", "lower": True}),
-    "extract": _ranking(TOTALS, item={"field": "url", "extract": "^/([^/]+)"}),
-    "composite": _ranking(TOTALS, item=["method", "url"]),
-    "array": _ranking(replace(TOTALS, weights=lambda events: events.tag_counts()), item="tags[]"),
-    "product": _ranking(Question(weights=lambda events: events.price * events.quantity), weight=["price", "quantity"]),
-    "where": _ranking(Question(weights=lambda events: events.status < 500), where={"status": {"lt": 500}}),
-    "iso-time": Case(source={"time": "time"}),
-    "alert": _ranking(URLS, alert={"share": 0.05, "at_least": 1_000}),
 }
 
 
@@ -81,9 +62,9 @@ def run_case(kafka: Kafka, case: Case, workload: Workload, registry_url: str) ->
     return run_topstream(kafka, workload, rankings, 0, case.source, settings)
 
 
-def main() -> None:
-    options = common_options(__doc__, CASES, events=4_000_000, runs=1).parse_args()
-    workloads = {name: replace(CASES[name].workload, events=options.events) for name in ("plain", *options.only)}
+def compare(description: str | None, cases: dict[str, Case], events: int) -> None:
+    options = common_options(description, cases, events, runs=1).parse_args()
+    workloads = {name: replace(cases[name].workload, events=options.events) for name in ("plain", *options.only)}
 
     results = Results(options.out)
     with kafka_at(options.broker) as kafka, Registry() as registry:
@@ -96,15 +77,15 @@ def main() -> None:
         others = [name for name in workloads if name != "plain"]
         order = ["plain", *others[: len(others) // 2], "plain", *others[len(others) // 2 :], "plain"]
         for name in order * options.runs:
-            results.add(name, partial(run_case, kafka, CASES[name], workloads[name], registry.url))
+            results.add(name, partial(run_case, kafka, cases[name], workloads[name], registry.url))
 
     def cells(name: str) -> list[str]:
         if "plain" not in results.runs:
             return [name, ""]
-        return [name, f"{results.speed(name) * len(CASES[name].rankings) / results.speed('plain'):.2f}"]
+        return [name, f"{results.speed(name) * len(cases[name].rankings) / results.speed('plain'):.2f}"]
 
     results.print_table(["Case", "Ratio to plain, per ranking"], cells)
 
 
 if __name__ == "__main__":
-    main()
+    compare(__doc__, CASES, events=20_000_000)

@@ -41,7 +41,10 @@ def inlined(function: Function) -> Function:
 
 
 def kernel(*arguments: Any) -> Callable[[Function], Function]:
-    """Marks a function that only Python calls. It is compiled or loaded on import, so that no event waits for it."""
+    """Marks a function that only Python calls. It is compiled or loaded on import, so that no event waits for it.
+
+    One that raises leaks the arrays that it holds, so raise only for what is rare or ends the process.
+    """
 
     def build(function: Function) -> Function:
         dispatcher = _njit(error_model="numpy", no_cfunc_wrapper=True)(function)

@@ -1,4 +1,4 @@
-"""MessagePack values to a column of items. Raises ValueError for a value that it can't take."""
+"""MessagePack values to a column of items."""
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from .memory import address_of, bits_float, load8, move, store8, store32, with_r
 from .msgpack import ARRAY, EXTENSION, MAP, NATURAL, NIL, NO, NOWHERE, REAL, SIGNED, STRING, YES, after_value, read_head
 
 ITEM_EXTENSION = 0  # holds an item that is already encoded
+_NO_ITEM, _REFUSED = -1, -2  # in place of a size
 
 
 @inlined
@@ -24,7 +25,7 @@ def _put_scalar(target: int, kind: int, number: int, at: int) -> tuple[int, int]
         return at, put_number(target, UNSIGNED, number)
     value = bits_float(number)
     if kind > YES and (kind != REAL or abs(value) >= 2.0**63):
-        raise ValueError("this value needs the slow path")
+        return at, _REFUSED
     if kind == REAL and value == np.floor(value):
         return at, put_number(target, INTEGER, int(value) ^ SIGN)
     if kind == REAL and value == value:
@@ -35,10 +36,10 @@ def _put_scalar(target: int, kind: int, number: int, at: int) -> tuple[int, int]
 
 @compiled
 def _put_value(at: int, target: int, depth: int) -> tuple[int, int]:
-    """Writes the value at `at`. Returns the address after it and the size written, which is -1 for an OBJECT."""
+    """Writes the value at `at`. Returns the address after it and the size written."""
     kind, number, at = read_head(at)
     if kind == MAP or (kind == ARRAY and depth == MAX_DEPTH):
-        return at, -1
+        return at, _NO_ITEM
     if kind != ARRAY:
         return _put_scalar(target, kind, number, at)
     store8(target, LIST)
@@ -46,15 +47,15 @@ def _put_value(at: int, target: int, depth: int) -> tuple[int, int]:
     for _ in range(number):
         at, element_size = _put_value(at, target + size + 4, depth + 1)
         if element_size < 0:
-            return at, -1
+            return at, element_size
         store32(target + size, element_size)
         size += 4 + element_size
     return at, size
 
 
 @kernel(BYTES, INTS)
-def transcode(packed: Bytes, places: Ints) -> tuple[Bytes, Ints]:
-    """The values at these places, which don't overlap."""
+def transcode(packed: Bytes, places: Ints) -> tuple[Bytes, Ints] | None:
+    """The values at these places, which don't overlap; or None if one is bytes, an extension or a huge float."""
     most = len(packed) + 8 * len(places)  # only a list can grow by more than 8 bytes
     data, offsets = np.empty(most, np.uint8), np.empty(len(places) + 1, np.int64)
     offsets[0] = used = 0
@@ -65,9 +66,11 @@ def transcode(packed: Bytes, places: Ints) -> tuple[Bytes, Ints]:
             most += 13 * (after_value(start) - start) if kind == ARRAY else 0
             data = with_room(data, used, most - used)
             size = _put_value(start, address_of(data) + used, np.int64(0))[1]  # pyright: ignore[reportArgumentType]
-            if size < 0:
+            if size == _NO_ITEM:
                 data[used], size = OBJECT, 1
         else:
             size = _put_scalar(address_of(data) + used, kind, number, at)[1]
+        if size == _REFUSED:
+            return None
         offsets[row + 1] = used = used + size
     return data[:used].copy(), offsets

@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -37,10 +38,12 @@ def encode(values: Sequence[Any]) -> Column:
 
     msgspec walks the Python objects, and a kernel rewrites its MessagePack. Rare values take a slower way in.
     """
-    try:
-        return _from_msgpack(msgspec.msgpack.encode(values))
-    except (OverflowError, RecursionError, TypeError, ValueError):
-        return _from_msgpack(msgspec.msgpack.encode([packable(value) for value in values]))
+    with suppress(OverflowError, RecursionError, TypeError, ValueError):
+        if arrays := _transcoded(values):
+            return Column(*arrays)
+    if arrays := _transcoded([packable(value) for value in values]):
+        return Column(*arrays)
+    raise TypeError("one of these values is of a type that can't be an item")
 
 
 def encode_packed(packed: Bytes, places: Ints, extension: Extension | None = None) -> Column:
@@ -49,10 +52,9 @@ def encode_packed(packed: Bytes, places: Ints, extension: Extension | None = Non
     def unpacked(code: int, data: memoryview) -> Any:
         return extension(code, bytes(data)) if extension and code != ITEM_EXTENSION else decode(bytes(data))
 
-    try:
-        return Column(*transcode(packed, places))
-    except ValueError:
-        return encode(msgspec.msgpack.decode(as_array(packed, places).data, ext_hook=unpacked))
+    if arrays := transcode(packed, places):
+        return Column(*arrays)
+    return encode(msgspec.msgpack.decode(as_array(packed, places).data, ext_hook=unpacked))
 
 
 def are_canonical(items: Column) -> bool:
@@ -113,9 +115,9 @@ def from_numpy(values: Any) -> Any:
     return (values.astype("datetime64[us]") if values.dtype == "datetime64[ns]" else values).tolist()
 
 
-def _from_msgpack(packed: bytes) -> Column:
-    values = values_in(packed)
-    return Column(*transcode(values.data, values.offsets[:-1]))
+def _transcoded(values: Sequence[Any]) -> tuple[Bytes, Ints] | None:
+    packed = values_in(msgspec.msgpack.encode(values))
+    return transcode(packed.data, packed.offsets[:-1])
 
 
 def packable(value: Any, depth: int = 0) -> Any:

@@ -1,7 +1,7 @@
 """What a table knows an item by. For compiled code only.
 
 A key holds up to 32 bytes of its item as words, so most items are hashed and compared with no loop, and with no look
-at memory outside the table. An item of 8 to 16 bytes may have the address 0.
+at memory outside the table. An item of 8 to 16 bytes may have the address 0, until its table owns it.
 """
 
 from collections import namedtuple

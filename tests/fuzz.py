@@ -90,6 +90,8 @@ def text_cases(generator):
     seeds = [
         b'192.0.2.1 - - [10/Oct/2000:13:55:36 -0700] "GET /a?b=\\"c HTTP/1.0" 200 2326 "-" "Agent (\xc3\xa9)"\n',
         b'::1 - some one [10/Oct/2000:13:55:36 +0000] "\\x16\\x03" 400 -\r\n',
+        b'a - - [t] "GET /a HTTP/1.1" 200 1 "r" "Agent x" "more" 2',
+        b'a b c [t] "PUT /b HTTP/2" 404 -',
     ]
     # In RE2, a vertical tab is no space and `$` is the very end.
     pattern = re.compile(COMBINED.replace(r"\S", r"[^\t\n\f\r ]").replace(r"\s|$", r"[\t\n\f\r ]|\Z"))

@@ -22,7 +22,7 @@ Wanted = frozenset[Names]  # the paths that lead on from some value, without the
 def fields_of(
     values: Column, paths: Sequence[str], extension: Extension | None = None, found: Mapping[str, Ints] | None = None
 ) -> dict[str, Values]:
-    """The items at each path of some MessagePack values. `found` has the places of their members, where known."""
+    """The items at each path of some MessagePack values. If all are maps, `found` may give their members' places."""
     return {path: _values_at(values, path, extension, found or {}) for path in paths}
 
 
@@ -85,11 +85,13 @@ def _splits(names: Names) -> list[tuple[str, Names]]:
 
 
 def _values_at(values: Column, path: str, extension: Extension | None, found: Mapping[str, Ints]) -> Values:
-    first, *others = _stretches(path)
-    places, events = _follow(values.data, values.offsets[:-1], first, found), None
-    for names in others:
-        places, rows = elements(values.data, places)
-        places, events = _follow(values.data, places, names, {}), rows if events is None else events[rows]
+    places, events = values.offsets[:-1], None
+    for number, names in enumerate(_stretches(path)):
+        if number:
+            places, rows = elements(values.data, places)
+            events = rows if events is None else events[rows]
+        if names:
+            places, found = _follow(values.data, places, names, found), {}
     return Values(encode_packed(values.data, places, extension), events)
 
 
@@ -98,4 +100,4 @@ def _follow(packed: Bytes, places: Ints, names: Names, found: Mapping[str, Ints]
     for key, rest in _splits(names):
         below = found[key] if key in found else members(packed, places, np.frombuffer(key_bytes(key), np.uint8))
         readings.append(_follow(packed, below, rest, {}) if rest and (below != NOWHERE).any() else below)
-    return reduce(lambda first, other: np.where(first == NOWHERE, other, first), readings or [places])
+    return reduce(lambda first, other: np.where(first == NOWHERE, other, first), readings)

@@ -23,7 +23,7 @@ class JsonDecoder:
 
     def decode(self, values: Column) -> Events:
         packed, offsets, places, verdicts = project(self._program, values.data, values.offsets, self._objects_only)
-        members = dict(zip(self._keys, places[:, : len(offsets) - 1], strict=True))
+        members = dict(zip(self._keys, places[:, : len(offsets) - 1], strict=True)) if self._objects_only else {}
         return events_of(fields_of(Column(packed, offsets), self._paths, found=members), verdicts)
 
 

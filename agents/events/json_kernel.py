@@ -188,8 +188,8 @@ def _parsed(start: int, stop: int, room: int, objects_only: int) -> int:
 def project(program: Ints, data: Bytes, offsets: Ints, objects_only: int) -> tuple[Bytes, Ints, Ints, Bytes]:
     """A column with a value for each good record, the places of their members, and a verdict on each record.
 
-    The places have a row for each key of the program's root. Buffers are sized for the worst case, as pages that are
-    never written cost no memory.
+    The places have a row for each key of the program's root, and are only set with `objects_only`. Buffers are sized
+    for the worst case, as pages that are never written cost no memory.
     """
     verdicts, ends = np.empty(len(offsets) - 1, np.uint8), np.zeros(len(offsets), np.int64)
     places, longest = np.full((program[0], len(verdicts)), NOWHERE), 0
@@ -209,7 +209,7 @@ def project(program: Ints, data: Bytes, offsets: Ints, objects_only: int) -> tup
             if root < 0:
                 verdicts[row - 1] = -root
                 continue
-            if type_of(root) == json.OBJECT:
+            if objects_only:
                 end = _put_members(
                     origin, origin + ends[good], root, nodes, address_of(places) + 8 * good, 8 * len(verdicts)
                 )

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...config.patterns import group_names
+from ...config.patterns import COMBINED, USUAL_COMBINED, group_names
 from ...sketches.column import Bytes, Column, Ints
 from ...sketches.compiler import BYTES, INTS, kernel
 from .columns import Events, Values
@@ -20,12 +20,13 @@ from .verdicts import DECODED, NO_MATCH, events_of, verdict_on_size
 class TextDecoder:
     def __init__(self, pattern: str, paths: Sequence[str]) -> None:
         self._groups = {path: path.removesuffix("[]") for path in paths}
-        self._pattern = _capturing_only(pattern, self._groups.values())
+        patterns = [USUAL_COMBINED, COMBINED] if pattern == COMBINED else [pattern]
+        self._patterns = [_capturing_only(each, self._groups.values()) for each in patterns]
 
     def decode(self, values: Column) -> Events:
         stops, verdicts = _line_ends(values.data, values.offsets)
         lines = as_text(values, values.offsets[:-1], stops)
-        matches = pc.extract_regex_span(lines.to_arrow().view(pa.large_string()), self._pattern)  # pyright: ignore
+        matches = _matches(lines.to_arrow().view(pa.large_string()), *self._patterns)
         verdicts[(verdicts == DECODED) & matches.is_null().to_numpy(zero_copy_only=False)] = NO_MATCH
         records = np.flatnonzero(verdicts == DECODED)
         matches, starts = matches.take(records), lines.offsets[records]
@@ -40,6 +41,16 @@ class TextDecoder:
         starts = line_starts[events] + spans[::2]
         items = as_text(lines, starts, starts + spans[1::2])
         return gathered(path, [(one_each(path, items), events)], len(matches))
+
+
+def _matches(lines: Any, pattern: str, *others: str) -> Any:
+    """For each line, the spans of the groups in the first pattern that matches."""
+    matches = pc.extract_regex_span(lines, pattern)  # pyright: ignore
+    if not others or not matches.null_count:
+        return matches
+    order, left = np.arange(len(lines)), np.flatnonzero(matches.is_null().to_numpy(zero_copy_only=False))
+    order[left] = len(lines) + np.arange(len(left))
+    return pa.concat_arrays([matches, _matches(lines.take(left), *others)]).take(order)
 
 
 def _capturing_only(pattern: str, names: Collection[str]) -> str:

@@ -39,7 +39,7 @@ class MergePartition:
 
     @property
     def has_news(self) -> bool:
-        return self.behind or bool(self._waiting)
+        return self.behind or bool(self._waiting) or any(each.stale_from for each in self.ledger.rankings.values())
 
     @property
     def resume_offset(self) -> int:

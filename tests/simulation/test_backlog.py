@@ -55,6 +55,15 @@ def test_every_group_gets_its_turn_and_ends_up_to_date(window, restart):
     assert len(world.run(10).snapshots().history) == published
 
 
+def test_the_turns_go_on_when_count_stops_in_a_backlog():
+    world = world_of()
+    produce(world, ROUNDS)
+    world.run(3).stop(world.agents[0])
+    (counted,) = set(totals(world.run(20)))
+    assert totals(world) == [counted] * GROUPS
+    assert counted * GROUPS == world.metric("topstream_events_total", outcome="counted")
+
+
 def test_without_a_backlog_every_change_is_published():
     world = world_of()
     for _ in range(ROUNDS):

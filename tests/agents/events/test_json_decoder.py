@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tests.agents.events.extracting import packed
 from tests.agents.events.oracles import MAPPING, assert_same, expected_fields, expected_json, outcomes
 from tests.real_data import real_data
-from topstream.agents.events.fields import fields_of
+from topstream.agents.events.fields import WHOLE, fields_of
 from topstream.agents.events.json_decoder import JsonDecoder
 from topstream.agents.events.verdicts import MAX_NESTING, MAX_RECORD_BYTES, events_of
 from topstream.sketches.column import Column
@@ -130,6 +130,12 @@ def test_size_is_limited():
 )
 def test_paths(value, fields):
     assert_same(decoded([json.dumps(value).encode()], list(fields)), [fields])
+
+
+@pytest.mark.parametrize("objects_only", [False, True])
+def test_an_object_is_its_own_only_element(objects_only):
+    events = JsonDecoder([WHOLE + "[].a"], objects_only=objects_only).decode(Column.of([b'{"a":1}']))
+    assert outcomes(events, 1) == [{WHOLE + "[].a": [1]}]
 
 
 def test_no_records_and_no_paths():

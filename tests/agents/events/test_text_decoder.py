@@ -7,6 +7,7 @@ from tests.agents.events.oracles import outcomes
 from topstream.agents.events.text_bytes import as_text
 from topstream.agents.events.text_decoder import TextDecoder
 from topstream.agents.events.verdicts import MAX_RECORD_BYTES
+from topstream.config.patterns import COMBINED
 from topstream.sketches.column import Column
 
 PATTERN = r"(?P<word>[^ =\n]+)=(?P<number>[0-9]*)(?: (?P<rest>.*))?"
@@ -26,6 +27,25 @@ def test_groups_are_fields():
         "the record is empty",
         "the record is larger than 8 MiB",
     ]
+
+
+def test_usual_and_odd_lines_of_an_access_log_share_a_block():
+    start = b'192.0.2.1 - - [10/Oct/2000:13:55:36 -0700] "GET '
+    ends = [
+        b'/a b" 200 1',
+        b'/c HTTP/1.1" 200 1 "-" "x" "more"',
+        b"/d",
+        b'/\\"e HTTP/1.1" 200 1 "-" "y"',
+        b'/f HTTP/2" 200 -',
+    ]
+    assert decoded(COMBINED, ["url", "user_agent"], [start + end for end in ends]) == [
+        {"url": "/a b", "user_agent": None},
+        {"url": "/c", "user_agent": "x"},
+        NO_MATCH,
+        {"url": '/\\"e', "user_agent": "y"},
+        {"url": "/f", "user_agent": None},
+    ]
+    assert decoded(COMBINED, [], [start + end for end in ends]) == [{}, {}, NO_MATCH, {}, {}]
 
 
 def test_no_records_and_no_paths():

@@ -11,7 +11,7 @@ from . import items as item_bytes
 from .arrays import encode_array, integers_of, is_text
 from .column import Bytes, Column, Floats, Ints
 from .compiler import BYTES, FLOATS, INT, INTS, kernel
-from .eviction import rest
+from .eviction import cut, rest
 from .insertion import insert
 from .item_format import MAX_DEPTH, OBJECT
 from .memory import address_of
@@ -65,7 +65,7 @@ class TopK:
         """Adds what another sketch has seen. The capacities may differ; this one keeps its own."""
         if not isinstance(other, TopK):
             raise TypeError(f"a TopK merges with a TopK, not with {type(other).__name__}")
-        _absorb(self._table, np.frombuffer(other.to_bytes(), np.uint8))
+        _merge(self._table, np.frombuffer(other.to_bytes(), np.uint8))
 
     def top(self, k: int = 10) -> list[Entry]:
         """At most k entries, by lower bound, then count, then item."""
@@ -153,6 +153,13 @@ def _capacity_of(stored: Bytes) -> int:
 @kernel(TABLE, BYTES)
 def _absorb(table: Any, stored: Bytes) -> None:
     absorb(table, address_of(stored), len(stored))
+    own_items(table)
+
+
+@kernel(TABLE, BYTES)
+def _merge(table: Any, stored: Bytes) -> None:
+    absorb(table, address_of(stored), len(stored))
+    cut(table)
     own_items(table)
 
 

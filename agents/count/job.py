@@ -81,22 +81,29 @@ class CountJob:
         self, partitions: Collection[Partition], session: Session, now_ms: int
     ) -> Mapping[Partition, PartitionProgress]:
         known = look_up_ledger(self._cluster, self._names, self._pulse.steps()).sources.get(self.counting.source_name)
-        positions = {}
+        positions, lost = {}, {}
         for partition, log in self._cluster.log_ranges(partitions).items():
             state = known and known.partitions.get(partition.topic, {}).get(partition.number)
             if state and state.next_offset > 0:
-                self._refuse_to_recount(partition, state.next_offset, session)
+                lost[partition] = state.next_offset
             at_first_start = not known or partition.number < known.first_partition_counts.get(partition.topic, 0)
             skips = self.counting.source.start == "latest" and at_first_start and len(log) > 0
             positions[partition] = PartitionProgress(log.stop if skips else log.start, now_ms)
             positions[partition].skipped_through_ms = now_ms if skips else None
+        if lost:
+            self._refuse_to_recount(lost, session)
         return positions
 
-    def _refuse_to_recount(self, partition: Partition, offset: int, session: Session) -> None:
-        if session.poll() or session.committed().get(partition, 0) is not None:
+    def _refuse_to_recount(self, lost: Mapping[Partition, int], session: Session) -> None:
+        committed = {} if session.poll() else session.committed()
+        if any(committed.get(partition, 0) is not None for partition in lost):
             raise AbortedError("another worker has taken over")
+        places = ", and for ".join(
+            f"{topic} partition {number}, which was counted up to offset {offset}"
+            for (topic, number), offset in sorted(lost.items())
+        )
         raise FatalError(
-            f"the group {self._names.count_group(self.counting.source_name)} has lost its offset for {partition.topic} "
-            f"partition {partition.number}, which was counted up to offset {offset}: starting over would count events "
-            "twice. Set the group's offsets again, or give the source and its rankings new names"
+            f"the group {self._names.count_group(self.counting.source_name)} has lost its offset for {places}: "
+            "starting over would count events twice. Set the group's offsets again, or give the source and its "
+            "rankings new names"
         )

@@ -295,7 +295,8 @@ def test_count_refuses_to_start_over_when_its_offsets_have_vanished():
     world = started()
     flow(world, 5)
     world.run(2).kafka.groups[NAMES.count_group("events")].offsets.clear()
-    with pytest.raises(FatalError, match="lost its offset for events partition 0, which was counted up to offset 5"):
+    both = [f"for events partition {number}, which was counted up to offset 5" for number in (0, 1)]
+    with pytest.raises(FatalError, match=f"lost its offset {both[0]}, and {both[1]}:"):
         world.restart().run(1)
 
 

@@ -20,7 +20,8 @@ def chunk_count(size: int) -> int:
 
 
 def split(value: bytes, revision: int = 0) -> list[bytes]:
-    count = chunk_count(len(value))
+    if (count := chunk_count(len(value))) == 1:
+        return [_HEADER.pack(VERSION, revision, 0, 1) + value]
     return [
         _HEADER.pack(VERSION, revision, index, count) + value[index * MAX_VALUE_BYTES : (index + 1) * MAX_VALUE_BYTES]
         for index in range(count)
@@ -48,6 +49,8 @@ class Assembler:
             raise ValueError("topstream did not write it")
         _, revision, index, count = _HEADER.unpack_from(chunk)
         value = self._unfinished.pop(stream, None)
+        if index == 0 and count == 1:
+            return offset, chunk[_HEADER.size :]
         if index == 0:
             value = _Unfinished(offset, revision)
         if value is None or (value.revision, len(value.parts)) != (revision, index):

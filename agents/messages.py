@@ -17,8 +17,6 @@ from .records import Record
 
 logger = logging.getLogger(__name__)
 
-_SKETCH_OBJECTS_BYTES = 200
-
 NO_GROUP = b""
 OVERFLOW_GROUP = b"\xff"  # no list item starts like this
 
@@ -124,7 +122,7 @@ class Outbox(NamedTuple):
 class Delivery(NamedTuple):
     first_offset: int
     last_offset: int
-    size: int  # in memory
+    packed: bytes
     message: Message
 
 
@@ -133,8 +131,6 @@ def deliveries(block: Block, assembler: Assembler) -> Iterator[Delivery]:
     for offset, sender, chunk in block.records():
         try:
             if whole := assembler.add(sender, offset, chunk or b""):
-                message = unpack(whole[1], Message)
-                objects_bytes = _SKETCH_OBJECTS_BYTES * len(message.sketches) if isinstance(message, Partial) else 0
-                yield Delivery(whole[0], offset, len(whole[1]) + objects_bytes, message)
+                yield Delivery(whole[0], offset, whole[1], unpack(whole[1], Message))
         except ValueError as error:
             logger.error("Skipped a record of %s (partition %d, offset %d): %s", *block.partition, offset, error)

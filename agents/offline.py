@@ -10,8 +10,8 @@ from .merge.hot_panes import HotPanes
 from .messages import Partial, define
 from .panes.ledger import RankingState
 from .panes.store import ALL_NUMBERS, PaneStore
-from .panes.views import batches, snapshots_of, views
-from .snapshots import Snapshot
+from .panes.views import batches, held_places, snapshots_of, views
+from .snapshots import Encoded
 
 
 class OfflineRanking:
@@ -29,20 +29,11 @@ class OfflineRanking:
         if self._builder.full:
             self._drain()
 
-    def snapshots(self, now_ms: int) -> Iterator[Snapshot]:
+    def snapshots(self, now_ms: int) -> Iterator[Encoded]:
         """A closed snapshot of each window and group that holds anything, oldest first."""
         self._drain()
-        definition, windows = self._state.definition, self._state.definition.windows
-        held = {
-            window for pane in self._store.panes(definition.name, ALL_NUMBERS) for window in windows.windows_of(pane)
-        }
-        all_views = (
-            view
-            for window in sorted(held)
-            for view in views(
-                self._store, self._state, window, sorted(self._store.groups(definition.name, windows.panes_of(window)))
-            )
-        )
+        definition = self._state.definition
+        all_views = views(self._store, self._state, held_places(self._store, definition, ALL_NUMBERS))
         for batch in batches(all_views):
             yield from snapshots_of(batch, definition, first_open=ALL_NUMBERS.stop, revision=0, now_ms=now_ms)
 
@@ -53,6 +44,7 @@ class OfflineRanking:
     def _merge(self, partial: Partial) -> None:
         hot = HotPanes(self._store, self._state, partitions=1)
         hot.add(partial)
-        self._store.apply(hot.changes())
+        for changes in hot.changes():
+            self._store.apply(changes)
         if overflow := hot.overflow():
             self._merge(overflow)

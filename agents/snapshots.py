@@ -26,6 +26,19 @@ class Snapshot(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     items: list[Entry]
 
 
+class Encoded(msgspec.Struct, gc=False):
+    """A snapshot as JSON, with what is needed to send it, and to choose among several."""
+
+    json: bytes
+    group: dict[str, Any]
+    start: str | None
+    status: Literal["open", "closed"]
+    total: Number
+
+
+read_snapshot = msgspec.json.Decoder(Snapshot).decode
+
+
 class Alert(msgspec.Struct, kw_only=True, gc=False):
     """An item's bounds in the window that made its alert fire or resolve."""
 

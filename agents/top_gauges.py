@@ -11,7 +11,7 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from .messages import Definition
-from .snapshots import Snapshot
+from .snapshots import Encoded, read_snapshot
 
 TOP_GAUGES = (
     ("topstream_top_count", "ranking window group rank item", "The most that the item at this rank has"),
@@ -22,7 +22,7 @@ TOP_GAUGES = (
 MAX_SERIES = 2000  # for one gauge, ranking and window status, whatever the settings ask for
 _MAX_LABEL_CHARACTERS = 200
 
-Leaders = Sequence[tuple[Definition, Snapshot]]
+Leaders = Sequence[tuple[Definition, Encoded]]
 
 
 class TopGauges(Collector):
@@ -38,7 +38,8 @@ class TopGauges(Collector):
             Metric(name, meaning, "unknown" if name.endswith("_count") else "gauge") for name, _, meaning in TOP_GAUGES
         ]
         seen = set()
-        for definition, snapshot in self._heaviest_groups():
+        for definition, encoded in self._heaviest_groups():
+            snapshot = read_snapshot(encoded.json)
             labels = {"ranking": snapshot.ranking, "window": snapshot.status, "group": _group_label(snapshot.group)}
             if (series := tuple(labels.values())) in seen:  # two long groups that were cut to the same label
                 continue
@@ -51,11 +52,11 @@ class TopGauges(Collector):
                 lower.add_sample(lower.name, ranked, entry.lower)
         yield from families
 
-    def _heaviest_groups(self) -> Iterator[tuple[Definition, Snapshot]]:
+    def _heaviest_groups(self) -> Iterator[tuple[Definition, Encoded]]:
         candidates = defaultdict(list)
         for leaders in self._by_partition.values():
             for definition, snapshot in leaders:
-                candidates[snapshot.ranking, snapshot.status].append((definition, snapshot))
+                candidates[definition.name, snapshot.status].append((definition, snapshot))
         for leaders in candidates.values():
             definition = leaders[0][0]
             most = min(definition.gauge_groups, max(1, MAX_SERIES // min(definition.gauge_ranks, definition.k)))

@@ -10,7 +10,7 @@ from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
-from ..agents.snapshots import Snapshot
+from ..agents.snapshots import Snapshot, read_snapshot
 from .tables import snapshot_table, stdout_console
 
 _GROUPS_SHOWN = 2
@@ -40,7 +40,7 @@ class LiveTables:
 
     def show(self, values: Iterable[bytes]) -> None:
         for value in values:
-            self._note(msgspec.json.decode(value, type=Snapshot))
+            self._note(read_snapshot(value))
         if self._changed and time.monotonic() > self._shown_s + (_REDRAW_S if self._live.is_started else _REPRINT_S):
             self._shown_s, self._changed = time.monotonic(), False
             if self._live.is_started:

@@ -10,12 +10,10 @@ from typing import Any
 import numpy as np
 
 from .compiler import inlined
-from .memory import ends, fold, load64, same_words
+from .memory import ROOT_5, ends, fold, load64, same_words
 
 Key = namedtuple("Key", ["first", "last", "length", "second", "penult", "address"])
 KEY = np.dtype([(name, "i8") for name in Key._fields])
-
-_ODD = 0x3C6EF372FE94F82B
 
 
 @inlined
@@ -45,11 +43,11 @@ def same_item(held: Any, key: Key) -> bool:
 @inlined
 def scatter(key: Any, seed: int) -> Any:
     """A quick hash, which is never stored."""
-    state = seed * _ODD + key.length
+    state = seed * ROOT_5 + key.length
     if key.length > 16:
         state = fold(key.second ^ seed, key.penult ^ state)
         done = 16
         while done < key.length - 16:
             state = fold(load64(key.address + done) ^ seed, state)
             done += 8
-    return np.uint64(fold(key.first ^ seed, key.last ^ state) * _ODD) >> np.uint64(32)
+    return np.uint64(fold(key.first ^ seed, key.last ^ state) * ROOT_5) >> np.uint64(32)

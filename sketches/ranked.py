@@ -1,12 +1,12 @@
 """The top of a sketch as plain values."""
 
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import msgspec
 import numpy as np
 
-from .column import Column, Floats, Ints
+from .column import Column, Floats, Ints, Mask
 from .items import decode_all
 
 Number = int | float
@@ -29,17 +29,29 @@ class Ranked(msgspec.Struct, frozen=True, gc=False):
     unlisted_max: Number  # the most that any item outside `entries` can have
     entries: list[Entry]
 
+
+class Tops(NamedTuple):
+    """Several tops as arrays. Top `i` has the entries from `runs[i]` up to `runs[i + 1]`."""
+
+    items: Column
+    counts: Floats
+    lowers: Floats
+    guaranteed: Mask
+    runs: Ints
+    totals: list[Number]
+    unlisted_max: list[Number]
+
     @classmethod
-    def each(
-        cls, items: Column, counts: Floats, errors: Floats, runs: Ints, totals: Floats, unlisted: Floats
-    ) -> list[Self]:
-        """One for each run of entries."""
+    def of(cls, items: Column, counts: Floats, errors: Floats, runs: Ints, totals: Floats, unlisted: Floats) -> Self:
         counts, lowers, unlisted = tidy(counts, counts), tidy(counts - errors, counts), tidy(unlisted, unlisted)
         guaranteed = lowers >= np.repeat(unlisted, runs[1:] - runs[:-1])
-        numbers = plain(counts), plain(tidy(counts - lowers, counts)), plain(lowers)
-        entries = list(map(Entry, decode_all(items), *numbers, guaranteed.tolist()))
-        lists = (entries[start:stop] for start, stop in pairwise(runs.tolist()))
-        return list(map(cls, plain(tidy(totals, totals)), plain(unlisted), lists))
+        return cls(items, counts, lowers, guaranteed, runs, plain(tidy(totals, totals)), plain(unlisted))
+
+    def each(self) -> list[Ranked]:
+        numbers = plain(self.counts), plain(tidy(self.counts - self.lowers, self.counts)), plain(self.lowers)
+        entries = list(map(Entry, decode_all(self.items), *numbers, self.guaranteed.tolist()))
+        lists = (entries[start:stop] for start, stop in pairwise(self.runs.tolist()))
+        return list(map(Ranked, self.totals, self.unlisted_max, lists))
 
 
 def tidy(values: Floats, sums: Floats) -> Floats:

@@ -6,7 +6,7 @@ from `runs[i]` up to `runs[i + 1]`. Each run becomes one sketch, in a table that
 
 import secrets
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -16,9 +16,9 @@ from .compiler import BYTES, FLOAT, FLOATS, INT, INTS, compiled, kernel
 from .eviction import cut, rest
 from .insertion import insert
 from .memory import address_of, move, with_room
-from .ranked import Ranked, tidy
+from .ranked import Ranked, Tops, tidy
 from .selection import leaders
-from .stored import absorb, write
+from .stored import absorb, is_cut_to, write
 from .table import bounds, items_size, new_table
 
 SEED = secrets.randbits(63)  # places counters; secret, since attackers choose the items
@@ -37,14 +37,24 @@ def sketch_runs(
 
 
 def merge_runs(sketches: Runs, capacity: int) -> list[bytes]:
-    """The merge of each run of stored sketches. Like all below, raises ValueError for a damaged one."""
-    return Column(*_merge(*_flatten(sketches), capacity, SEED)).to_list()
+    """The merge of each run of stored sketches. One that is alone and cut already passes unread.
+
+    Like all below, raises ValueError for a damaged one that it reads.
+    """
+    to_merge = [len(run) != 1 or not is_cut_to(run[0], capacity) for run in sketches]
+    merged = iter(Column(*_merge(*_flatten(list(compress(sketches, to_merge))), capacity, SEED)).to_list())
+    return [next(merged) if is_merged else run[0] for run, is_merged in zip(sketches, to_merge, strict=True)]
+
+
+def top_runs(sketches: Runs, capacity: int, k: int, at_least: float = 0, share: float = 0) -> Tops:
+    """The top k of the merge of each run, as far as lower bounds reach `at_least` and `share` of the total."""
+    data, offsets, *numbers = _rank(*_flatten(sketches), capacity, SEED, k, at_least, share)
+    return Tops.of(Column(data, offsets), *numbers)
 
 
 def rank_runs(sketches: Runs, capacity: int, k: int, at_least: float = 0, share: float = 0) -> list[Ranked]:
-    """The top k of the merge of each run, as far as lower bounds reach `at_least` and `share` of the total."""
-    data, offsets, *numbers = _rank(*_flatten(sketches), capacity, SEED, k, at_least, share)
-    return Ranked.each(Column(data, offsets), *numbers)
+    """`top_runs` as plain values."""
+    return top_runs(sketches, capacity, k, at_least, share).each()
 
 
 def held_items(sketch: bytes, capacity: int) -> Column:

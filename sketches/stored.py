@@ -10,6 +10,7 @@ Version 1, little-endian:
 Each array has two bits in `widths`, lowest first: its numbers are u8, u16, u32 or f64, the narrowest that is exact.
 """
 
+import struct
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,7 @@ from .table import (
 VERSION = 1
 _MAGIC = int.from_bytes(b"TK", "little")
 _HEADER_BYTES = 24
+_SIZES = struct.Struct("<4xII")
 _CHECKSUM_BYTES = 8
 _MAX_NUMBER = 1e200  # far above any real total, and so far below infinity that no sum gets there
 
@@ -62,6 +64,12 @@ def unsealed(data: bytes) -> bytes:
     if sealed(body := data[:-_CHECKSUM_BYTES]) != data:
         raise ValueError("the checksum does not match: the bytes are damaged or cut short")
     return body
+
+
+def is_cut_to(sketch: bytes, capacity: int) -> bool:
+    """Whether a stored sketch has this capacity, and no more counters."""
+    own_capacity, size = _SIZES.unpack_from(sketch) if len(sketch) >= _HEADER_BYTES else (0, 0)
+    return size <= own_capacity == capacity
 
 
 @kernel(BYTES)

@@ -17,7 +17,7 @@ from ..events.extractor import Extractor
 from ..events.readings import Readings
 from ..failures import FatalError
 from ..offline import OfflineRanking
-from ..snapshots import Snapshot
+from ..snapshots import Encoded
 from .batches import Batch, FileOptions
 from .formats import batches_of
 from .tally import Tally
@@ -51,7 +51,7 @@ class FileJob:
         except FatalError as error:
             raise FatalError(f"{name}: {error}") from None
 
-    def snapshots(self, now_ms: int) -> Iterator[Snapshot]:
+    def snapshots(self, now_ms: int) -> Iterator[Encoded]:
         """Raises FatalError for a field that no record has. Other formats than JSON know that from the start."""
         if self._json_sample and (unseen := self._extractor.unseen_paths()):
             names: set[str] = set()

@@ -40,6 +40,8 @@ class Alerts:
                 self._passed_before[view.window, view.group] = set(items)
 
     def judge(self, batch: list[View], first_open: int) -> Iterator[Record]:
+        if not (self._definition.alert or self._state.firing):
+            return
         for view, items in zip(batch, self._passing(batch), strict=True):
             closed = view.window < first_open
             if items or (closed and self._state.firing):
@@ -48,7 +50,7 @@ class Alerts:
     def resolve_all(self, group: bytes) -> Iterator[Record]:
         """For a ranking that is being deleted."""
         firing, old_size = self._load(group)
-        nothing = View(max(firing.values()) + 1, group, [], 0, incomplete=False)
+        nothing = View(max(firing.values()) + 1, group, [], 0, 0, incomplete=False)
         yield from self._announce("resolved", nothing, list(firing))
         yield from self._save(group, {}, old_size)
 
@@ -63,7 +65,7 @@ class Alerts:
             yield from self._announce("firing", view, fired)
             if fired:
                 newest_closed = self._closed_below[0] - (view.group >= self._closed_below[1])
-                later = next(views(self._output.store, self._state, newest_closed, [view.group]))
+                later = next(views(self._output.store, self._state, [(newest_closed, view.group)]))
                 yield from self._announce("resolved", later, fired)
             return
         firing = old | {item: max(view.window, old.get(item, view.window)) for item in passing}

@@ -1,24 +1,27 @@
 """The panes of one ranking that are changing: read from the store, merged with partials, and written back."""
 
 import math
-from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator
 from functools import cached_property
+
+import msgspec
 
 from ...sketches.runs import merge_runs
 from ..messages import OVERFLOW_GROUP, Partial
 from ..panes.ledger import BEFORE_ALL, RankingState
 from ..panes.rows import Change, Key, Kind, events_of, pane_value, sketch_of
 from ..panes.store import PaneStore
+from ..panes.views import batches
 
 SKETCH_COST = 2000  # handling a sketch at all takes about as long as merging this many bytes
 
 
-@dataclass(slots=True)
-class _Hot:
-    old_size: int = 0
+class _Hot(msgspec.Struct, gc=False):
+    place: tuple[int, bytes]
+    sketches: list[bytes]
     events: int = 0
-    sketches: list[bytes] = field(default_factory=list)
+    size: int = 0
+    old_size: int = 0
 
 
 def group_limit(max_groups: int, partitions: int) -> int:
@@ -32,42 +35,54 @@ class HotPanes:
         self._store, self._state, self._name = store, state, state.definition.name
         self._limit = group_limit(state.definition.max_groups, partitions)
         self._hot: dict[tuple[int, bytes], _Hot] = {}
-        self._overflow: defaultdict[int, _Hot] = defaultdict(_Hot)
+        self._overflow: dict[int, _Hot] = {}
         self._room: dict[int, int] = {}
         self._filled: set[int] = set()
         self._to_publish: set[tuple[int, bytes]] = set()
         self._clock_ms = 0
-        self.changed: defaultdict[int, list[bytes]] = defaultdict(list)  # groups, by pane
-        self.added: defaultdict[int, list[bytes]] = defaultdict(list)  # those that are new to their pane
+        self.added: list[tuple[int, bytes]] = []  # each pane with a group that is new to it
         self.late_events = self.expired_events = self.overflow_events = 0
+
+    @property
+    def changed(self) -> Collection[tuple[int, bytes]]:
+        """Each pane and group."""
+        return self._hot.keys()
 
     def add(self, partial: Partial) -> int:
         """Returns what merging and publishing it will cost, in bytes."""
-        windows, cost = self._state.definition.windows, 0
+        windows, floor, cost = self._state.definition.windows, self._state.floor_pane, 0
         self._clock_ms = max(self._clock_ms, partial.clock_ms)
         late_below = BEFORE_ALL if partial.forwarded else windows.panes_of(self._state.closed_below[0] - 1).stop
-        for pane, group, events, sketch in zip(
-            partial.panes, partial.groups, partial.events, partial.sketches, strict=True
-        ):
-            if pane < self._state.floor_pane:
+        places, newest = list(zip(partial.panes, partial.groups, strict=True)), self._newest_pane
+        cold = [place for place in places if floor <= place[0] <= newest and place not in self._hot]
+        stored = dict(zip(cold, self._store.values(self._name, cold), strict=True))
+        for place, events, sketch in zip(places, partial.events, partial.sketches, strict=True):
+            if place[0] < floor:
                 self.expired_events += events
                 continue
             cost += len(sketch) + SKETCH_COST // 8
-            if not (hot := self._hot.get((pane, group))):
-                hot = self._load(pane, group)
-                cost += (max(hot.old_size, len(sketch)) + SKETCH_COST) * self._merges_to_publish(pane, group)
+            if not (hot := self._hot.get(place)):
+                hot = self._begin(place, stored.get(place))
+                cost += (max(hot.old_size, len(sketch)) + SKETCH_COST) * self._merges_to_publish(*place)
             hot.events += events
             hot.sketches.append(sketch)
-            if pane < late_below:
+            hot.size += len(sketch)
+            if place[0] < late_below:
                 self.late_events += events
         return cost
 
-    def changes(self) -> list[Change]:
-        merged = merge_runs([hot.sketches for hot in self._hot.values()], self._state.definition.capacity)
-        return [
-            Change(Key(Kind.PANE, self._name, *place), pane_value(self._clock_ms, hot.events, sketch), hot.old_size)
-            for (place, hot), sketch in zip(self._hot.items(), merged, strict=True)
-        ] + [Change(Key(Kind.FULL, self._name, pane), b"\x01") for pane in self._filled]
+    def changes(self) -> Iterator[list[Change]]:
+        """In batches, each of which frees the sketches that it was made of. So call it once."""
+        for batch in batches(self._hot.values()):
+            merged = merge_runs([hot.sketches for hot in batch], self._state.definition.capacity)
+            changes = []
+            for hot, sketch in zip(batch, merged, strict=True):
+                value = pane_value(self._clock_ms, hot.events, sketch)
+                changes.append(Change(Key(Kind.PANE, self._name, *hot.place), value, hot.old_size))
+                hot.sketches.clear()
+            yield changes
+        if self._filled:
+            yield [Change(Key(Kind.FULL, self._name, pane), b"\x01") for pane in self._filled]
 
     def overflow(self, resets: int = 0) -> Partial | None:
         """The groups that found no room, as one. It belongs to whichever partition holds the overflow group."""
@@ -105,16 +120,15 @@ class HotPanes:
         newest = self._store.newest_pane(self._name)
         return BEFORE_ALL if newest is None else newest
 
-    def _load(self, pane: int, group: bytes) -> _Hot:
-        if pane <= self._newest_pane and (stored := self._store.get(Key(Kind.PANE, self._name, pane, group))):
-            hot = _Hot(len(stored), events_of(stored), [sketch_of(stored)])
-        elif self._admit(pane, group):
-            hot = _Hot()
-            self.added[pane].append(group)
+    def _begin(self, place: tuple[int, bytes], stored: bytes | None) -> _Hot:
+        if stored:
+            hot = _Hot(place, [sketch_of(stored)], events_of(stored), len(stored), len(stored))
+        elif self._admit(*place):
+            hot = _Hot(place, [])
+            self.added.append(place)
         else:
-            return self._overflow[pane]
-        self._hot[pane, group] = hot
-        self.changed[pane].append(group)
+            return self._overflow.setdefault(place[0], _Hot((place[0], OVERFLOW_GROUP), []))
+        self._hot[place] = hot
         return hot
 
     def _admit(self, pane: int, group: bytes) -> bool:

@@ -6,14 +6,14 @@ from ..messages import Definition
 from ..panes.ledger import Ledger, RankingState
 from ..panes.store import ALL_NUMBERS, PaneStore
 from ..panes.views import View, batches, snapshots_of, views
-from ..snapshots import Snapshot
+from ..snapshots import Encoded
 
 
 class PartitionLeaders:
     def __init__(self, store: PaneStore, ledger: Ledger, now_ms: int) -> None:
         """Starts from the store, so that a rebalance leaves no hole in the gauges until the next window."""
         self._ledger = ledger
-        self._newest: dict[tuple[str, str], tuple[int, dict[bytes, Snapshot]]] = {}
+        self._newest: dict[tuple[str, str], tuple[int, dict[bytes, Encoded]]] = {}
         for state in ledger.rankings.values():
             definition, windows = state.definition, state.definition.windows
             begun = range(ALL_NUMBERS.start, windows.pane_at(ledger.clock_ms) + 1)
@@ -22,12 +22,12 @@ class PartitionLeaders:
             for window in {state.closed_below[0] - 1, max(state.first_open, windows.windows_of(newest_pane).start)}:
                 if windows.panes_of(window).start >= state.floor_pane:
                     groups = store.largest_groups(definition.name, windows.panes_of(window), definition.gauge_groups)
-                    for batch in batches(views(store, state, window, groups)):
+                    for batch in batches(views(store, state, [(window, group) for group in groups])):
                         self.note(
                             state, batch, snapshots_of(batch, definition, state.first_open, ledger.revision, now_ms)
                         )
 
-    def note(self, state: RankingState, batch: list[View], snapshots: list[Snapshot]) -> None:
+    def note(self, state: RankingState, batch: list[View], snapshots: list[Encoded]) -> None:
         definition, windows = state.definition, state.definition.windows
         if not definition.gauge_ranks:
             return
@@ -46,7 +46,7 @@ class PartitionLeaders:
                 )
             self._newest[key] = (view.window, by_group)
 
-    def current(self) -> list[tuple[Definition, Snapshot]]:
+    def current(self) -> list[tuple[Definition, Encoded]]:
         for (name, status), (window, _) in list(self._newest.items()):
             state = self._ledger.rankings.get(name)
             if not state or not state.definition.gauge_ranks or (status == "open" and window < state.first_open):

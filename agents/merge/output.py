@@ -14,7 +14,7 @@ from ..panes.rows import Change, Key, Kind
 from ..panes.store import PaneStore
 from ..panes.views import View
 from ..records import MAX_VALUE_BYTES, Names, Record
-from ..snapshots import Alert, Snapshot
+from ..snapshots import Alert, Encoded, Snapshot, read_snapshot
 
 _encode = msgspec.json.Encoder().encode
 
@@ -31,17 +31,19 @@ class Output:
         self.store.apply(changes)
         return records_of(changes, Partition(self.names.panes, self.partition), self.revision)
 
-    def snapshot(self, state: RankingState, view: View, snapshot: Snapshot) -> Iterator[Record]:
-        """In parts if it is large. Parts that an earlier revision had beyond these get tombstones."""
-        values = [_encode(snapshot)]
-        if len(values[0]) > MAX_VALUE_BYTES:
-            values = [_encode(part) for part in _parts(snapshot)]
-            state.has_parts = True
-        yield from self.snapshot_values(state, view.window, view.group, (snapshot.group, snapshot.start), values)
+    def snapshots(self, state: RankingState, batch: list[View], snapshots: list[Encoded]) -> Iterator[Record]:
+        """In parts if they are large."""
+        for view, snapshot in zip(batch, snapshots, strict=True):
+            place, values = (snapshot.group, snapshot.start), [snapshot.json]
+            if len(snapshot.json) > MAX_VALUE_BYTES:
+                values = [_encode(part) for part in _parts(read_snapshot(snapshot.json))]
+                state.has_parts = True
+            yield from self.snapshot_values(state, view.window, view.group, place, values)
 
     def snapshot_values(
         self, state: RankingState, window: int, group: bytes, place: tuple[Any, ...], values: Sequence[bytes | None]
     ) -> Iterator[Record]:
+        """Parts that an earlier revision had beyond these get tombstones."""
         name = state.definition.name
         if state.has_parts:
             key = Key(Kind.PARTS, name, window, group)

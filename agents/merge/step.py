@@ -10,14 +10,15 @@ from ..panes.store import PaneStore
 from ..records import Record
 from .partition import MergePartition
 from .reporting import report, withdraw
+from .waiting import Waiting
 
 if TYPE_CHECKING:
     from .job import MergeJob
 
-_FULL_BYTES = 40 * 2**20
-# Bytes of sketches that one flush merges. They bound its memory, and keep it far inside the transaction's timeout.
+_FULL_BYTES = 256 * 2**20  # of waiting messages, on disk
+# In bytes of sketches. One bounds the memory of a flush, the other keeps it far inside the transaction's timeout.
+_PARTITION_BUDGET = 64 * 2**20
 _FLUSH_BUDGET = 192 * 2**20
-_PARTITION_BUDGET = 24 * 2**20
 _TRIM_EVERY_MS = 300_000
 
 
@@ -52,15 +53,18 @@ class MergeStep:
 
     @property
     def full(self) -> bool:
-        partitions = self._partitions.values()
-        return any(each.behind for each in partitions) or sum(each.waiting_bytes for each in partitions) >= _FULL_BYTES
+        return any(each.behind for each in self._partitions.values())
 
     def has_news(self, now_ms: int) -> bool:
-        return any(each.has_news for each in self._partitions.values())
+        return any(each.has_news(now_ms) for each in self._partitions.values())
 
     def fold(self, block: Block, now_ms: int) -> None:
         if block.partition.topic == self._outbox.topic:
-            self._partitions[block.partition.number].fold(block)
+            with self._job.rebuilding_on_damage():
+                self._partitions[block.partition.number].fold(block, now_ms)
+            if sum(each.waiting.size_bytes for each in self._partitions.values()) >= _FULL_BYTES:
+                for each in self._partitions.values():
+                    each.behind |= bool(each.waiting)
         elif block.partition in self._unrestored:
             end, follower = self._unrestored[block.partition]
             with self._job.rebuilding_on_damage():
@@ -70,14 +74,14 @@ class MergeStep:
                     self._begin_if_restored(now_ms)
 
     def flush(self, now_ms: int) -> Iterator[Record]:
-        due = [number for number, each in self._partitions.items() if each.has_news]
-        share, cost, self._flushed = min(_PARTITION_BUDGET, _FLUSH_BUDGET // len(due)), 0, []
+        due = [number for number, each in self._partitions.items() if each.has_news(now_ms)]
+        cost, self._flushed = 0, []
         with self._job.rebuilding_on_damage():
             for number in due:
-                if cost >= 1.5 * _FLUSH_BUDGET:  # one message can cost far more than its partition's share
+                if cost >= _FLUSH_BUDGET:
                     self._partitions[number].behind = True
                     continue
-                cost += yield from self._partitions[number].flush(now_ms, share)
+                cost += yield from self._partitions[number].flush(now_ms, _PARTITION_BUDGET)
                 self._flushed.append(number)
                 self._partitions[number] = self._partitions.pop(number)  # the others go first next time
 
@@ -93,13 +97,16 @@ class MergeStep:
             self._job.cluster.trim({Partition(self._outbox.topic, number): offset for number, offset in merged.items()})
 
     def close(self) -> None:
+        for each in self._partitions.values():
+            each.waiting.close()
         withdraw(self._job.metrics, self._outbox.topic, self._partitions)
 
     def _begin_if_restored(self, now_ms: int) -> None:
         if self._unrestored:
             return
+        names, new_file = self._job.names, self._job.folder.scratch_file
         self._partitions = {
-            number: MergePartition(self._job.names, number, store, self._outbox, now_ms)
+            number: MergePartition(names, number, store, Waiting(new_file), self._outbox, now_ms)
             for number, store in self._stores.items()
         }
         self._reader.assign(self.offsets)

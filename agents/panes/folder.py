@@ -6,6 +6,8 @@ import sqlite3
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import IO
 
 from ..failures import AbortedError, FatalError
 from ..pulse import Pulse
@@ -19,6 +21,7 @@ PRAGMA journal_size_limit = 33554432; BEGIN EXCLUSIVE; COMMIT;
 """
 _NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
 _REBUILDS_IN_VAIN = 3
+_SCRATCH_IN_MEMORY_BYTES = 2**20
 _SLOWEST_CHECK_BYTES_PER_MS = 2000  # SQLite before 3.41 tells of no progress while it checks a file's pages
 
 
@@ -47,6 +50,8 @@ class StoreFolder:
         """On damage, calls `let_go`, deletes the open stores and raises AbortedError: start again from `keep`."""
         try:
             yield
+        except OSError as error:
+            raise self._unusable(error) from None
         except DAMAGE as damage:
             let_go()
             self._rebuilds += 1
@@ -54,6 +59,10 @@ class StoreFolder:
                 raise FatalError(f"{role} can't use what it reads from {topic}: {damage}") from damage
             self._discard(damage)
             raise AbortedError(str(damage)) from damage
+
+    def scratch_file(self) -> IO[bytes]:
+        """In memory while it is small. It has no name, so a crash leaves nothing behind."""
+        return SpooledTemporaryFile(_SCRATCH_IN_MEMORY_BYTES, dir=self._folder)
 
     def note_success(self) -> None:
         """The stores have served their purpose, so earlier rebuilds were not in vain."""

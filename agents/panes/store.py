@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from ..packing import unpack
 from .ledger import BEFORE_ALL, Ledger
@@ -19,6 +20,7 @@ CREATE TABLE IF NOT EXISTS panes (ranking TEXT, number INTEGER, written_ms INTEG
 CREATE INDEX IF NOT EXISTS by_age ON panes (ranking, written_ms);
 CREATE TABLE IF NOT EXISTS position (only INTEGER PRIMARY KEY, topic_id TEXT, next_offset INTEGER, synced_ms INTEGER);
 """
+_BULK_SIZES = (64, 8, 1)  # few, so that each statement is prepared once
 _KEY = "kind = ? AND ranking = ? AND number = ? AND grp = ?"
 _RANGE = "ranking = ? AND number >= ? AND number < ?"
 
@@ -49,8 +51,15 @@ class PaneStore:
         query = "SELECT number FROM panes INDEXED BY by_age WHERE ranking = ? AND written_ms < ? AND number < ? LIMIT ?"
         return [row[0] for row in self._database.execute(query, (ranking, time_ms, below, limit))]
 
-    def groups(self, ranking: str, numbers: range) -> set[bytes]:
-        return {row[0] for row in self._select("DISTINCT grp", Kind.PANE, ranking, numbers)}
+    def places(self, ranking: str, numbers: range) -> Iterator[tuple[int, bytes]]:
+        """The number and group of each pane, in order."""
+        return self._select("number, grp", Kind.PANE, ranking, numbers, "ORDER BY number, grp")
+
+    def values(self, ranking: str, places: Sequence[tuple[int, bytes]]) -> Iterator[bytes | None]:
+        """The pane of each number and group."""
+        query = f"""SELECT value FROM (VALUES {{}}) LEFT JOIN rows
+            ON kind = {Kind.PANE:d} AND ranking = ? AND number = column1 AND grp = column2"""
+        return (value for rows in self._in_bulk(query, places, ranking) for (value,) in rows)
 
     def largest_groups(self, ranking: str, numbers: range, limit: int) -> list[bytes]:
         order = f"GROUP BY grp ORDER BY sum(length(value)) DESC LIMIT {limit:d}"
@@ -92,13 +101,11 @@ class PaneStore:
             key[1:3]: written_ms_of(value) for key, value, _ in changes if value is not None and key.kind == Kind.PANE
         }
         deleted = [key for key, value in last.items() if value is None]
-        many = self._database.executemany
-        many(
-            "INSERT INTO rows VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value",
-            [(*key, value) for key, value in last.items() if value is not None],
-        )
-        many("REPLACE INTO panes VALUES (?, ?, ?)", [(*pane, time_ms) for pane, time_ms in written.items()])
+        rows = [(*key, value) for key, value in last.items() if value is not None]
+        list(self._in_bulk("INSERT INTO rows VALUES {} ON CONFLICT DO UPDATE SET value = excluded.value", rows))
+        list(self._in_bulk("REPLACE INTO panes VALUES {}", [(*pane, time_ms) for pane, time_ms in written.items()]))
         if deleted:
+            many = self._database.executemany
             many(f"DELETE FROM rows WHERE {_KEY}", deleted)
             many(
                 f"""DELETE FROM panes WHERE ranking = ? AND number = ? AND NOT EXISTS
@@ -136,6 +143,16 @@ class PaneStore:
     def _position(self) -> tuple[str, int, int | None]:
         row = self._database.execute("SELECT topic_id, next_offset, synced_ms FROM position").fetchone()
         return row or (self._topic_id, 0, None)
+
+    def _in_bulk(self, query: str, rows: Sequence[tuple[object, ...]], *others: object) -> Iterator[sqlite3.Cursor]:
+        """Runs a query with rows in place of `{}`, many at a time: a statement costs more than a row does."""
+        done = 0
+        for size in _BULK_SIZES:
+            if len(rows) - done >= size:
+                sized = query.format(",".join([f"({','.join('?' * len(rows[0]))})"] * size))
+                while len(rows) - done >= size:
+                    yield self._database.execute(sized, [*chain.from_iterable(rows[done : done + size]), *others])
+                    done += size
 
     def _select(self, columns: str, kind: int, ranking: str, numbers: range, rest: str = "") -> sqlite3.Cursor:
         query = f"SELECT {columns} FROM rows WHERE kind = ? AND {_RANGE} {rest}"

@@ -7,7 +7,6 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, Literal
 
-import msgspec
 import typer
 
 from ...agents.failures import FatalError
@@ -16,7 +15,7 @@ from ..terminal import abandon_stdout, exit_statuses
 
 if TYPE_CHECKING:
     from ...agents.files.job import FileJob
-    from ...agents.snapshots import Snapshot
+    from ...agents.snapshots import Encoded
 
 Format = Literal["json", "jsonl", "csv", "tsv", "parquet", "text"]
 Texts = list[str] | None
@@ -113,17 +112,18 @@ def _progress(total_bytes: int | None) -> Iterator[Callable[[int, int], None]]:
         yield lambda done_bytes, records: progress.update(task, completed=done_bytes, records=records)
 
 
-def _print(snapshots: Iterator["Snapshot"], as_json: bool) -> None:
+def _print(snapshots: Iterator["Encoded"], as_json: bool) -> None:
     try:
         if as_json:
-            sys.stdout.buffer.writelines(msgspec.json.encode(snapshot) + b"\n" for snapshot in snapshots)
+            sys.stdout.buffer.writelines(snapshot.json + b"\n" for snapshot in snapshots)
         else:
+            from ...agents.snapshots import read_snapshot
             from ..tables import snapshot_table, stdout_console
 
             console = stdout_console()
             for index, snapshot in enumerate(snapshots):
                 with console.capture() as table:  # rich itself would exit on a closed pipe
-                    console.print(snapshot_table(snapshot))
+                    console.print(snapshot_table(read_snapshot(snapshot.json)))
                 sys.stdout.write("\n" * (index > 0) + table.get())
         sys.stdout.flush()
     except BrokenPipeError:

@@ -13,7 +13,7 @@ from topstream.sketches.items import compose, encode
 def rank(items, groups, **settings):
     ranking = OfflineRanking("top", parse_job({}, {"item": "item", "group_by": "group"} | settings)[1])
     ranking.add(Rows(encode(items), None, compose([encode(groups)]), np.zeros(len(items), np.int64)))
-    return [msgspec.to_builtins(snapshot) for snapshot in ranking.snapshots(now_ms=0)]
+    return [msgspec.json.decode(snapshot.json) for snapshot in ranking.snapshots(now_ms=0)]
 
 
 def test_null_is_an_item_and_a_group():

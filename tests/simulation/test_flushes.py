@@ -26,6 +26,7 @@ def test_resetting_hopping_windows_of_many_groups():
 
 def test_late_events_in_long_hopping_windows(monkeypatch):
     monkeypatch.setattr(step, "_FLUSH_BUDGET", 4 * 2**20)
+    monkeypatch.setattr(step, "_PARTITION_BUDGET", 2**20)
     world = started({"group_by": "item", "window": {"size": "100s", "step": "1s"}}, partitions=1, merge_partitions=4)
     world.produce("first", at(0))
     world.run(10)

@@ -1,5 +1,6 @@
 """The real count and merge agents on a simulated Kafka, under a clock that the test moves."""
 
+import io
 import json
 import sqlite3
 from collections import deque
@@ -49,6 +50,9 @@ class Disk:
 
     def rebuilding_on_damage(self, role, topic):
         return nullcontext()
+
+    def scratch_file(self):
+        return io.BytesIO()
 
     def note_success(self):
         pass

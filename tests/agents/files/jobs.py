@@ -7,6 +7,7 @@ from tests.oracle import identity
 from topstream.agents.files import streams
 from topstream.agents.files.batches import FileOptions
 from topstream.agents.files.job import FileJob
+from topstream.agents.snapshots import read_snapshot
 from topstream.config.loading import parse_job
 
 
@@ -18,7 +19,7 @@ def finished(content, name="file", chunk_bytes=streams.CHUNK_BYTES, source=None,
 
 
 def counts_of(job):
-    return {identity(entry.item): entry.count for snapshot in job.snapshots(0) for entry in snapshot.items}
+    return {identity(entry.item): entry.count for each in job.snapshots(0) for entry in read_snapshot(each.json).items}
 
 
 def counts(content, **settings):

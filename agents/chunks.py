@@ -20,8 +20,9 @@ def chunk_count(size: int) -> int:
 
 
 def split(value: bytes, revision: int = 0) -> list[bytes]:
-    if (count := chunk_count(len(value))) == 1:
+    if 0 < len(value) <= MAX_VALUE_BYTES:
         return [_HEADER.pack(VERSION, revision, 0, 1) + value]
+    count = chunk_count(len(value))
     return [
         _HEADER.pack(VERSION, revision, index, count) + value[index * MAX_VALUE_BYTES : (index + 1) * MAX_VALUE_BYTES]
         for index in range(count)

@@ -1,6 +1,7 @@
 """What is written to Kafka, and where."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import msgspec
 
@@ -32,7 +33,7 @@ class Names:
     def panes(self) -> str:
         return f"{self.id}.panes"
 
-    @property
+    @cached_property
     def snapshots(self) -> str:
         return f"{self.id}.snapshots"
 

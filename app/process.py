@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _MALLOC_OPTIONS = {-3: 8 << 20, -1: 32 << 20, -8: 1}  # M_MMAP_THRESHOLD, M_TRIM_THRESHOLD, M_ARENA_MAX
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000  # at the usual 700, a flush has its short-lived objects searched over and over
 
 
 @contextmanager
@@ -19,6 +20,7 @@ def quick_start() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         gc.enable()
 
 

@@ -13,7 +13,7 @@ from ..messages import OVERFLOW_GROUP
 from ..packing import pack, unpack
 from ..panes.ledger import RankingState
 from ..panes.rows import Change, Key, Kind
-from ..panes.views import View, batches, edges, group_fields, views
+from ..panes.views import View, batches, edges_of, group_fields, views
 from ..records import Record
 from ..snapshots import VERSION, Alert
 from .output import Output
@@ -50,7 +50,7 @@ class Alerts:
     def resolve_all(self, group: bytes) -> Iterator[Record]:
         """For a ranking that is being deleted."""
         firing, old_size = self._load(group)
-        nothing = View(max(firing.values()) + 1, group, [], 0, 0, incomplete=False)
+        nothing = View(max(firing.values()) + 1, group, [])
         yield from self._announce("resolved", nothing, list(firing))
         yield from self._save(group, {}, old_size)
 
@@ -101,7 +101,7 @@ class Alerts:
         definition = self._definition
         (lower,), (upper,) = bound_runs([view.sketches], definition.capacity, Column.of(items))
         total = rank_runs([view.sketches], definition.capacity, 0)[0].total
-        start, end = edges(definition.windows, view.window)
+        start, end = edges_of(definition.windows, [view.window])[view.window]
         for item, count, error, least in zip(
             items, plain(upper), plain(tidy(upper - lower, upper)), plain(lower), strict=True
         ):

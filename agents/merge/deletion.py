@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterator
 from ..panes.ledger import RankingState
 from ..panes.rows import Kind
 from ..panes.store import ALL_NUMBERS
-from ..panes.views import edges, group_fields
+from ..panes.views import edges_of, group_fields
 from ..records import Record
 from .alerts import Alerts
 from .output import Output
@@ -35,19 +35,20 @@ def erase(output: Output, state: RankingState) -> Generator[Record, None, bool]:
     most = _ROWS_AT_ONCE // len(windows.panes_of(0))
     panes = store.deletions(Kind.PANE, definition.name, ALL_NUMBERS, most)
     published = {
-        (window, key.group)
-        for key, _, _ in panes
-        for held in [windows.windows_of(key.number)]
+        (window, pane.key.group)
+        for pane in panes
+        for held in [windows.windows_of(pane.key.number)]
         for window in range(held.start, held.stop + (not windows.endless))
     }
+    edges = edges_of(windows, {window for window, _ in published})
     for window, group in sorted(published):
-        place = (group_fields(definition, group), edges(windows, window)[0])
+        place = (group_fields(definition, group), edges[window][0])
         yield from output.snapshot_values(state, window, group, place, [None])
     yield from output.write(panes)
     if len(panes) == most:
         return False
-    for key, _, _ in store.deletions(Kind.FIRING, definition.name, ALL_NUMBERS):
-        yield from Alerts(output, state).resolve_all(key.group)
+    for firing in store.deletions(Kind.FIRING, definition.name, ALL_NUMBERS):
+        yield from Alerts(output, state).resolve_all(firing.key.group)
     for kind in (Kind.FULL, Kind.PARTS):
         yield from output.write(store.deletions(kind, definition.name, ALL_NUMBERS))
     return True

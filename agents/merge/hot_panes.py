@@ -54,6 +54,7 @@ class HotPanes:
         self._clock_ms = max(self._clock_ms, partial.clock_ms)
         late_below = BEFORE_ALL if partial.forwarded else windows.panes_of(self._state.closed_below[0] - 1).stop
         places, newest = list(zip(partial.panes, partial.groups, strict=True)), self._newest_pane
+        hops = windows.size_ms != windows.step_ms
         cold = [place for place in places if floor <= place[0] <= newest and place not in self._hot]
         stored = dict(zip(cold, self._store.values(self._name, cold), strict=True))
         for place, events, sketch in zip(places, partial.events, partial.sketches, strict=True):
@@ -63,7 +64,9 @@ class HotPanes:
             cost += len(sketch) + SKETCH_COST // 8
             if not (hot := self._hot.get(place)):
                 hot = self._begin(place, stored.get(place))
-                cost += (max(hot.old_size, len(sketch)) + SKETCH_COST) * self._merges_to_publish(*place)
+                cost += (max(hot.old_size, len(sketch)) + SKETCH_COST) * (
+                    self._merges_to_publish(*place) if hops else 1
+                )
             hot.events += events
             hot.sketches.append(sketch)
             hot.size += len(sketch)
@@ -106,8 +109,6 @@ class HotPanes:
     def _merges_to_publish(self, pane: int, group: bytes) -> int:
         """A late event in hopping windows has all the panes of all its windows merged again."""
         windows = self._state.definition.windows
-        if windows.size_ms == windows.step_ms:
-            return 1
         held = windows.windows_of(pane)
         last = max(windows.windows_of(max(pane, self._newest_pane)).start, self._state.closed_below[0])
         begun = range(held.start, min(held.stop, last + 1))

@@ -38,10 +38,13 @@ class Output:
             if len(snapshot.json) > MAX_VALUE_BYTES:
                 values = [_encode(part) for part in _parts(read_snapshot(snapshot.json))]
                 state.has_parts = True
-            yield from self.snapshot_values(state, view.window, view.group, place, values)
+            if state.has_parts:
+                yield from self.snapshot_values(state, view.window, view.group, place, values)
+            else:
+                yield self._record(state, place, 1, snapshot.json)
 
     def snapshot_values(
-        self, state: RankingState, window: int, group: bytes, place: tuple[Any, ...], values: Sequence[bytes | None]
+        self, state: RankingState, window: int, group: bytes, place: tuple[Any, Any], values: Sequence[bytes | None]
     ) -> Iterator[Record]:
         """Parts that an earlier revision had beyond these get tombstones."""
         name = state.definition.name
@@ -53,11 +56,15 @@ class Output:
                 yield from self.write([Change(key, pack(len(values)) if values[1:] else None, len(stored or b""))])
             values = [*values, *[None] * (old_parts - len(values))]
         for part, value in enumerate(values, start=1):
-            yield Record(self.names.snapshots, self.partition, _encode((name, *place, part)), value)
+            yield self._record(state, place, part, value)
 
     def alert(self, alert: Alert) -> Record:
         key = _encode((alert.ranking, alert.group, alert.item))
         return Record(self.names.alerts, self.partition, key, _encode(alert))
+
+    def _record(self, state: RankingState, place: tuple[Any, Any], part: int, value: bytes | None) -> Record:
+        key = _encode((state.definition.name, place[0], place[1], part))
+        return Record(self.names.snapshots, self.partition, key, value)
 
 
 def _parts(snapshot: Snapshot) -> list[Snapshot]:

@@ -16,23 +16,25 @@ from .store import PaneStore
 
 logger = logging.getLogger(__name__)
 
-_KEYS = msgspec.msgpack.Decoder(tuple[int, str, int, bytes, int])
+_encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(tuple[int, str, int, bytes, int]).decode
 
 
 def records_of(changes: Iterable[Change], partition: Partition, revision: int) -> Iterator[Record]:
-    for key, value, old_size in changes:
-        chunks: list[bytes | None] = [*split(value or b"", revision)]
-        chunks += [None] * (chunk_count(old_size) - len(chunks))
-        for index, chunk in enumerate(chunks):
-            yield Record(*partition, msgspec.msgpack.encode((*key, index)), chunk, tracked=key.kind == Kind.LEDGER)
+    topic, number = partition
+    for change in changes:
+        key, chunks = change.key, split(change.value or b"", revision)
+        tombstones = [None] * (chunk_count(change.old_size) - len(chunks)) if change.old_size else ()
+        for index, chunk in enumerate((*chunks, *tombstones)):
+            packed_key = _encode((key.kind, key.ranking, key.number, key.group, index))
+            yield Record(topic, number, packed_key, chunk, None, key.kind == Kind.LEDGER)
 
 
 def changes_in(block: Block, assembler: Assembler) -> Iterator[Change]:
     """The changes that a block completes."""
     for offset, packed_key, chunk in block.records():
         try:
-            *fields, index = _KEYS.decode(packed_key or b"")
-            key = Key._make(fields)
+            kind, ranking, number, group, index = _decode(packed_key or b"")
+            key = Key(kind, ranking, number, group)
             if chunk is None and index == 0:
                 assembler.discard(key)
                 yield Change(key, None)

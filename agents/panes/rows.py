@@ -1,7 +1,8 @@
 """The rows of a pane store, which are also the values of `<id>.panes`."""
 
 import struct
-from typing import NamedTuple
+
+import msgspec
 
 _PANE_HEADER = struct.Struct("<qq")
 
@@ -16,7 +17,7 @@ class Kind:
     PARTS = 4  # how many records one group's last snapshot of the window `number` took, if several
 
 
-class Key(NamedTuple):
+class Key(msgspec.Struct, frozen=True, gc=False):
     kind: int
     ranking: str = ""
     number: int = 0
@@ -26,7 +27,7 @@ class Key(NamedTuple):
 LEDGER_KEY = Key(Kind.LEDGER)
 
 
-class Change(NamedTuple):
+class Change(msgspec.Struct, gc=False):
     key: Key
     value: bytes | None  # None deletes the row
     old_size: int = 0  # of the value it replaces, whose surplus chunks need tombstones

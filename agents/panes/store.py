@@ -1,8 +1,12 @@
 """A local copy of one partition of `<id>.panes`, in SQLite. Writes stand only after `commit`."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from itertools import chain, groupby
+from operator import itemgetter
+
+from msgspec.structs import astuple
 
 from ..packing import unpack
 from .ledger import BEFORE_ALL, Ledger
@@ -20,7 +24,7 @@ CREATE TABLE IF NOT EXISTS panes (ranking TEXT, number INTEGER, written_ms INTEG
 CREATE INDEX IF NOT EXISTS by_age ON panes (ranking, written_ms);
 CREATE TABLE IF NOT EXISTS position (only INTEGER PRIMARY KEY, topic_id TEXT, next_offset INTEGER, synced_ms INTEGER);
 """
-_BULK_SIZES = (64, 8, 1)  # few, so that each statement is prepared once
+_BULK_ROWS = (64, 8, 1)  # few, so that each statement is prepared once
 _KEY = "kind = ? AND ranking = ? AND number = ? AND grp = ?"
 _RANGE = "ranking = ? AND number >= ? AND number < ?"
 
@@ -31,7 +35,7 @@ class PaneStore:
         database.executescript(_SCHEMA)
 
     def get(self, key: Key) -> bytes | None:
-        row = self._database.execute(f"SELECT value FROM rows WHERE {_KEY}", key).fetchone()
+        row = self._database.execute(f"SELECT value FROM rows WHERE {_KEY}", astuple(key)).fetchone()
         return row and row[0]
 
     def ledger(self) -> Ledger:
@@ -59,7 +63,8 @@ class PaneStore:
         """The pane of each number and group."""
         query = f"""SELECT value FROM (VALUES {{}}) LEFT JOIN rows
             ON kind = {Kind.PANE:d} AND ranking = ? AND number = column1 AND grp = column2"""
-        return (value for rows in self._in_bulk(query, places, ranking) for (value,) in rows)
+        cursors = self._in_bulk(query, 2, list(chain.from_iterable(places)), ranking)
+        return map(itemgetter(0), chain.from_iterable(cursors))
 
     def largest_groups(self, ranking: str, numbers: range, limit: int) -> list[bytes]:
         order = f"GROUP BY grp ORDER BY sum(length(value)) DESC LIMIT {limit:d}"
@@ -96,22 +101,8 @@ class PaneStore:
         return [Change(Key(kind, ranking, number, group), None, size) for number, group, size in rows]
 
     def apply(self, changes: Sequence[Change]) -> None:
-        last = {change.key: change.value for change in changes}
-        written = {
-            key[1:3]: written_ms_of(value) for key, value, _ in changes if value is not None and key.kind == Kind.PANE
-        }
-        deleted = [key for key, value in last.items() if value is None]
-        rows = [(*key, value) for key, value in last.items() if value is not None]
-        list(self._in_bulk("INSERT INTO rows VALUES {} ON CONFLICT DO UPDATE SET value = excluded.value", rows))
-        list(self._in_bulk("REPLACE INTO panes VALUES {}", [(*pane, time_ms) for pane, time_ms in written.items()]))
-        if deleted:
-            many = self._database.executemany
-            many(f"DELETE FROM rows WHERE {_KEY}", deleted)
-            many(
-                f"""DELETE FROM panes WHERE ranking = ? AND number = ? AND NOT EXISTS
-                (SELECT 1 FROM rows WHERE (kind, ranking, number) = ({Kind.PANE:d}, panes.ranking, panes.number))""",
-                {key[1:3] for key in deleted if key.kind == Kind.PANE},
-            )
+        for deletes, run in groupby(changes, lambda change: change.value is None):
+            (self._delete if deletes else self._put)(run)
 
     @property
     def next_offset(self) -> int:
@@ -144,16 +135,38 @@ class PaneStore:
         row = self._database.execute("SELECT topic_id, next_offset, synced_ms FROM position").fetchone()
         return row or (self._topic_id, 0, None)
 
-    def _in_bulk(self, query: str, rows: Sequence[tuple[object, ...]], *others: object) -> Iterator[sqlite3.Cursor]:
-        """Runs a query with rows in place of `{}`, many at a time: a statement costs more than a row does."""
+    def _put(self, changes: Iterable[Change]) -> None:
+        rows, panes = [], {}
+        for change in changes:
+            key, value = change.key, change.value or b""
+            rows += (key.kind, key.ranking, key.number, key.group, value)
+            if key.kind == Kind.PANE:
+                panes[key.ranking, key.number] = (key.ranking, key.number, written_ms_of(value))
+        list(self._in_bulk("INSERT INTO rows VALUES {} ON CONFLICT DO UPDATE SET value = excluded.value", 5, rows))
+        list(self._in_bulk("REPLACE INTO panes VALUES {}", 3, list(chain.from_iterable(panes.values()))))
+
+    def _delete(self, changes: Iterable[Change]) -> None:
+        keys = [change.key for change in changes]
+        self._database.executemany(f"DELETE FROM rows WHERE {_KEY}", map(astuple, keys))
+        self._database.executemany(
+            f"""DELETE FROM panes WHERE ranking = ? AND number = ? AND NOT EXISTS
+            (SELECT 1 FROM rows WHERE (kind, ranking, number) = ({Kind.PANE:d}, panes.ranking, panes.number))""",
+            {(key.ranking, key.number) for key in keys if key.kind == Kind.PANE},
+        )
+
+    def _in_bulk(self, query: str, width: int, fields: list[object], *others: object) -> Iterator[sqlite3.Cursor]:
+        """Runs a query with rows of these fields for `{}`, many at a time: a statement costs more than a row does."""
         done = 0
-        for size in _BULK_SIZES:
-            if len(rows) - done >= size:
-                sized = query.format(",".join([f"({','.join('?' * len(rows[0]))})"] * size))
-                while len(rows) - done >= size:
-                    yield self._database.execute(sized, [*chain.from_iterable(rows[done : done + size]), *others])
-                    done += size
+        for rows in _BULK_ROWS:
+            while len(fields) - done >= (size := rows * width):
+                yield self._database.execute(_with_rows(query, rows, width), [*fields[done : done + size], *others])
+                done += size
 
     def _select(self, columns: str, kind: int, ranking: str, numbers: range, rest: str = "") -> sqlite3.Cursor:
         query = f"SELECT {columns} FROM rows WHERE kind = ? AND {_RANGE} {rest}"
         return self._database.execute(query, (kind, ranking, numbers.start, numbers.stop))
+
+
+@cache
+def _with_rows(query: str, rows: int, width: int) -> str:
+    return query.format(",".join([f"({','.join('?' * width)})"] * rows))

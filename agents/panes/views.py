@@ -1,6 +1,6 @@
 """Windows as they stand in a pane store: their sketches, and snapshots of those."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, groupby, islice
 from operator import itemgetter
 from typing import Any, Protocol, TypeVar
@@ -39,9 +39,9 @@ class View(msgspec.Struct, gc=False):
     window: int
     group: bytes
     sketches: list[bytes]
-    events: int
-    size: int
-    incomplete: bool
+    events: int = 0
+    size: int = 0
+    incomplete: bool = False
 
 
 def views(store: PaneStore, state: RankingState, places: Iterable[Place]) -> Iterator[View]:
@@ -49,24 +49,25 @@ def views(store: PaneStore, state: RankingState, places: Iterable[Place]) -> Ite
     name, windows, places = state.definition.name, state.definition.windows, iter(places)
     while some := list(islice(places, _BATCH_VIEWS)):
         reach = range(windows.panes_of(some[0][0]).start, windows.panes_of(some[-1][0]).stop)
-        missed = state.missed_some_of(reach)
         full = set(store.numbers(Kind.FULL, name, reach) if state.definition.group_names else ())
-        if windows.size_ms == windows.step_ms:
-            values = store.values(name, some)
-            held = ({pane: value} if value else {} for (pane, _), value in zip(some, values, strict=True))
+        if windows.size_ms == windows.step_ms and not full and not state.missed_some_of(reach):
+            for (window, group), value in zip(some, store.values(name, some), strict=True):
+                if value:
+                    yield View(window, group, [sketch_of(value)], events_of(value), len(value))
+                else:
+                    yield View(window, group, [])
         else:
-            held = (dict(store.scan(name, windows.panes_of(window), group)) for window, group in some)
-        for (window, group), found in zip(some, held, strict=True):
-            view = View(window, group, [], 0, 0, False)
-            for value in found.values():
-                view.sketches.append(sketch_of(value))
-                view.events += events_of(value)
-                view.size += len(value)
-            if missed or full:
-                panes = windows.panes_of(window)
-                turned_away = group != OVERFLOW_GROUP and any(pane in full and pane not in found for pane in panes)
-                view.incomplete = turned_away or state.missed_some_of(panes)
-            yield view
+            yield from (_view(store, state, window, group, full) for window, group in some)
+
+
+def _view(store: PaneStore, state: RankingState, window: int, group: bytes, full: set[int]) -> View:
+    panes = state.definition.windows.panes_of(window)
+    found = dict(store.scan(state.definition.name, panes, group))
+    turned_away = group != OVERFLOW_GROUP and not full.intersection(panes) <= found.keys()
+    values, incomplete = found.values(), turned_away or state.missed_some_of(panes)
+    return View(
+        window, group, [*map(sketch_of, values)], sum(map(events_of, values)), sum(map(len, values)), incomplete
+    )
 
 
 def held_places(store: PaneStore, definition: Definition, wanted: range, lookback: int = 0) -> Iterator[Place]:
@@ -104,12 +105,11 @@ def batches(runs: Iterable[Run]) -> Iterator[list[Run]]:
 def snapshots_of(
     batch: list[View], definition: Definition, first_open: int, revision: int, now_ms: int
 ) -> list[Encoded]:
-    published_at, name, windows = iso_time(now_ms), definition.name, definition.windows
+    published_at, name = iso_time(now_ms), definition.name
     tops = top_runs([view.sketches for view in batch], definition.capacity, definition.k)
-    snapshots, window, start, end = [], None, None, None
+    snapshots, edges = [], edges_of(definition.windows, {view.window for view in batch})
     for view, total, unlisted_max, items in zip(batch, tops.totals, tops.unlisted_max, entry_lists(tops), strict=True):
-        if view.window != window:
-            window, (start, end) = view.window, edges(windows, view.window)
+        start, end = edges[view.window]
         group, status = group_fields(definition, view.group), "closed" if view.window < first_open else "open"
         snapshot = Snapshot(
             version=VERSION,
@@ -138,5 +138,11 @@ def group_fields(definition: Definition, group: bytes) -> dict[str, Any]:
     return dict(zip(definition.group_names, values, strict=True))
 
 
-def edges(windows: Windows, window: int) -> tuple[str | None, str | None]:
-    return (None, None) if windows.endless else (iso_time(windows.start_ms(window)), iso_time(windows.end_ms(window)))
+def edges_of(windows: Windows, numbers: Collection[int]) -> dict[int, tuple[str | None, str | None]]:
+    """The start and end of each window, as text."""
+    if windows.endless:
+        return dict.fromkeys(numbers, (None, None))
+    spans = list(map(windows.panes_of, numbers))
+    panes = {span.start for span in spans} | {span.stop for span in spans}
+    texts = {pane: iso_time(windows.pane_start_ms(pane)) for pane in panes}
+    return {number: (texts[span.start], texts[span.stop]) for number, span in zip(numbers, spans, strict=True)}

@@ -74,9 +74,10 @@ class ResultCache:
 
     def invalidate(self, places: Iterable[tuple[str, Scope, int]]) -> None:
         """Drops what covers these rankings, scopes and panes. A result that is under way will not be kept."""
-        for place in places:
+        for place in set(places) if self._covers else ():
             with self._lock:
-                self._drop(self._covers.covering(*place))
+                if keys := self._covers.covering(*place):
+                    self._drop(keys)
 
     def clear(self, ranking: str | None = None) -> None:
         with self._lock:

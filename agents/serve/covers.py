@@ -28,6 +28,9 @@ class Covers:
         self._filed: dict[Hashable, tuple[str, Sequence[Cover], int]] = {}
         self._halves: dict[tuple[str, Scope], dict[_Half, list[tuple[int, int, Hashable]]]] = {}
 
+    def __bool__(self) -> bool:
+        return bool(self._filed)
+
     def add(self, key: Hashable, ranking: str, covers: Sequence[Cover]) -> None:
         self._filed[key] = (ranking, covers, serial := next(self._serials))
         for scope, half, reach in _places(covers):

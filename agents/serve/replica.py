@@ -56,7 +56,7 @@ class Replica:
                 self.ready, self.stores = False, {}  # the store may hold half of the block
                 raise
             if ready:
-                self.cache.invalidate(set(_places(changes, number)))
+                self.cache.invalidate(_places(changes, number))
                 for name, state in before.rankings.items():
                     if name not in ledger.rankings or ledger.rankings[name].definition != state.definition:
                         self.cache.clear(name)
@@ -83,7 +83,8 @@ class Replica:
 
 def _ledger_after(ledger: Ledger, changes: Sequence[Change]) -> Ledger:
     """A block can end between an expired pane's tombstone and the ledger that tells of the new floor."""
-    for key, value, _ in changes:
+    for change in changes:
+        key, value = change.key, change.value
         if key.kind == Kind.LEDGER and value:
             ledger = unpack(value, Ledger)
         elif key.kind == Kind.PANE and value is None and (state := ledger.rankings.get(key.ranking)):
@@ -92,7 +93,7 @@ def _ledger_after(ledger: Ledger, changes: Sequence[Change]) -> Ledger:
 
 
 def _places(changes: Sequence[Change], partition: int) -> Iterator[tuple[str, Scope, int]]:
-    for key, _, _ in changes:
-        if key.kind in (Kind.PANE, Kind.FULL):
+    for change in changes:
+        if (key := change.key).kind in (Kind.PANE, Kind.FULL):
             yield key.ranking, key.group if key.kind == Kind.PANE else partition, key.number
             yield key.ranking, None, key.number

@@ -12,29 +12,63 @@ from .column import Floats, Ints
 from .compiler import compiled, inlined
 from .eviction import cut
 from .item_format import integer_ends
-from .keys import Key, key_of, scatter
+from .keys import Key, key_of
+from .known import SLOTS, gather, new_known, note_known, settle
 from .table import find, reserve, start_counters, working_limit
 
 _STRETCH = 512  # rows
+_ROWS_PER_NOTE = 64  # for each counter, before new ones get the shortcut too
 
 
 @compiled
-def insert(table: Any, data: int | None, rows: Ints, weights: Floats, row: int, stop: int) -> None:
-    """Counts the rows up to `stop`. Where few integers are new, a quicker loop first takes the known ones."""
-    limit, left = working_limit(table.capacity), np.empty(_STRETCH + 1, np.uint64)
-    few_are_new = False
+def insert(table: Any, data: int, offsets: Ints, weights: Floats, row: int, stop: int) -> None:
+    """Counts a column's rows up to `stop`."""
     while row < stop:
-        reserve(table, 1)
-        size = table.size
-        count = min(stop - row, _STRETCH, min(limit, len(table.counts) - 1) - size)  # so that all could be new
-        if data is None and few_are_new:
-            _add_any(table, data, rows, weights, left[: _add_known(table, rows, weights, row, count, left)])
-        else:
-            _add_any(table, data, rows, weights, range(np.uint64(row), np.uint64(row + count)))
-        table.total += weights[row : row + count].sum() if len(weights) else count
-        row, few_are_new = row + count, 3 * (table.size - size) < count
-        if table.size >= limit - limit // 16:
+        count = _room(table, stop - row)
+        _add(table, data, offsets, weights, range(np.uint64(row), np.uint64(row + count)))
+        row += count
+        if _fills(table, weights, row - count, count):
             cut(table)
+
+
+@compiled
+def insert_integers(table: Any, integers: Ints, weights: Floats) -> None:
+    """Gives what `insert` would. In a large batch the known ones take a shortcut, as long as a third are known."""
+    is_large = len(integers) >= SLOTS
+    known, left = new_known(SLOTS if is_large else 1), np.empty(_STRETCH + 1, np.uint64)
+    row = noted = due = 0
+    while row < len(integers):
+        count = others = _room(table, len(integers) - row)
+        if is_large and row >= due:
+            settle(table, known, noted)
+            noted, due = note_known(table, known), row + _ROWS_PER_NOTE * table.size
+        if noted:
+            others = gather(known, integers, weights, row, count, left)
+            _add(table, None, integers, weights, left[:others])
+        else:
+            _add(table, None, integers, weights, range(np.uint64(row), np.uint64(row + count)))
+        row += count
+        is_full = _fills(table, weights, row - count, count)
+        if is_full or 3 * others > 2 * count or row == len(integers):
+            settle(table, known, noted)
+            noted = 0
+        if is_full:
+            cut(table)
+            due = row
+
+
+@compiled
+def _room(table: Any, rows: int) -> int:
+    """How many of these rows the table can take at once, if all are new."""
+    reserve(table, 1)
+    return min(rows, _STRETCH, min(working_limit(table.capacity), len(table.counts) - 1) - table.size)
+
+
+@compiled
+def _fills(table: Any, weights: Floats, row: int, count: int) -> bool:
+    """Adds a stretch to the total. Returns whether the table is now due for a cut."""
+    table.total += weights[row : row + count].sum() if len(weights) else count
+    return table.size >= working_limit(table.capacity) - working_limit(table.capacity) // 16
 
 
 @inlined
@@ -46,30 +80,7 @@ def _key_at(data: int | None, rows: Any, row: Any) -> Key:
 
 
 @compiled
-def _add_known(table: Any, integers: Ints, weights: Floats, first_row: int, count: int, left: Any) -> int:
-    """Counts the integers whose counter is in the first slot tried. Returns how many other rows it put in `left`.
-
-    It has no branch to guess, and no store that a later load must wait for: a miss adds to an unused counter.
-    """
-    slots, keys, counts, seed = table.slots, table.keys, table.counts, table.seed
-    first, unused, slot_mask = np.uint64(first_row), np.uint64(table.size), np.uint64(len(slots) - 1)
-    for at in range(np.uint64(count)):
-        key = _key_at(None, integers, first + at)
-        held = np.int64(slots[scatter(key, seed) & slot_mask])
-        index = np.uint64(held & ~(held >> 63))
-        differs = (keys[index].first ^ key.first) | (keys[index].last ^ key.last) != 0  # the tag tells the length
-        left[at] = unused + at if differs else index
-    others = np.uint64(0)
-    for at in range(np.uint64(count)):
-        index = left[at]
-        counts[index] += weights[first + at] if len(weights) else 1.0
-        left[others] = first + at
-        others += np.uint64(index >= unused)
-    return np.int64(others)  # pyright: ignore[reportReturnType]
-
-
-@compiled
-def _add_any(table: Any, data: int | None, rows: Ints, weights: Floats, which: Any) -> None:
+def _add(table: Any, data: int | None, rows: Ints, weights: Floats, which: Any) -> None:
     slots, keys, counts, seed = table.slots, table.keys, table.counts, table.seed
     first_new = size = table.size
     for row in which:

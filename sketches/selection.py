@@ -6,7 +6,8 @@ import numpy as np
 
 from .column import Floats, Ints
 from .compiler import compiled
-from .memory import bits_float, float_bits, sorts_before
+from .memory import bits_float, float_bits
+from .sorting import draw, first_in_rank
 
 _SAMPLE = 32
 
@@ -44,8 +45,8 @@ def _pivot(values: Floats, wanted: int, seed: int) -> tuple[float, int]:
     size = _SAMPLE if len(values) > 16 * _SAMPLE else 1
     sample = np.empty(size)
     for drawn in range(size):
-        seed = seed * 6364136223846793005 + 1442695040888963407
-        sample[drawn] = values[(seed >> 33 & 0x7FFFFFFF) * len(values) >> 31]
+        seed, at = draw(seed, len(values))
+        sample[drawn] = values[at]
     rank = max(0, wanted * size // len(values) + (2 if 2 * wanted < len(values) else -2))
     best = np.inf
     for value in sample:
@@ -63,7 +64,7 @@ def leaders(table: Any, k: int, least_lower: float) -> tuple[Ints, float]:
     lowers = counts - table.errors[: table.size]
     if k < table.size:
         least_lower = max(least_lower, threshold(lowers, k, table.seed)[0])
-    order = _in_rank_order(np.flatnonzero(lowers >= least_lower), lowers, counts, table.keys)[:k]
+    order = first_in_rank(table, np.flatnonzero(lowers >= least_lower), k)
     unlisted = counts.copy()
     for index in order:
         unlisted[index] = 0.0
@@ -77,29 +78,3 @@ def _largest(numbers: Floats) -> float:
     for at in range(len(numbers)):
         bits = max(bits, float_bits(numbers[at]))
     return bits_float(bits)
-
-
-@compiled
-def _in_rank_order(order: Ints, lowers: Floats, counts: Floats, keys: Any) -> Ints:
-    """A merge sort, as Numba's own sorts take no comparison."""
-    merged, width = np.empty_like(order), 1
-    while width < len(order):
-        for start in range(0, len(order), 2 * width):
-            left, middle, stop = start, min(start + width, len(order)), min(start + 2 * width, len(order))
-            right = middle
-            for at in range(start, stop):
-                if left == middle or right == stop:
-                    takes_left = left < middle
-                else:
-                    one, other = order[left], order[right]
-                    if lowers[one] != lowers[other]:
-                        takes_left = lowers[one] > lowers[other]
-                    elif counts[one] != counts[other]:
-                        takes_left = counts[one] > counts[other]
-                    else:
-                        first, second = keys[one], keys[other]
-                        takes_left = sorts_before(first.address, first.length, second.address, second.length)
-                merged[at] = order[left if takes_left else right]
-                left, right = left + takes_left, right + (not takes_left)
-        order, merged, width = merged, order, 2 * width
-    return order

@@ -12,7 +12,7 @@ from .arrays import encode_array, integers_of, is_text
 from .column import Bytes, Column, Floats, Ints
 from .compiler import BYTES, FLOATS, INT, INTS, kernel
 from .eviction import cut, rest
-from .insertion import insert
+from .insertion import insert, insert_integers
 from .item_format import MAX_DEPTH, OBJECT
 from .memory import address_of
 from .ranked import Entry, Number, plain, tidy
@@ -140,7 +140,7 @@ def _insert(table: Any, data: Bytes, offsets: Ints, weights: Floats) -> None:
 
 @kernel(TABLE, INTS, FLOATS)
 def _insert_integers(table: Any, integers: Ints, weights: Floats) -> None:
-    insert(table, None, integers, weights, 0, len(integers))
+    insert_integers(table, integers, weights)
     rest(table)
     own_items(table)
 

@@ -4,6 +4,7 @@ import decimal
 import itertools
 import lzma
 import random
+from collections import Counter
 
 import numpy as np
 import pyarrow as pa
@@ -196,6 +197,27 @@ def test_an_array_of_integers_is_counted_like_their_list(exponent, weighted):
     sketch.update([*items[:100].tolist(), "text"])
     weights = None if weights is None else [*weights, *[1] * 101]
     assert_promises(sketch, count([*items.tolist(), *items[:100].tolist(), "text"], weights))
+
+
+@pytest.mark.parametrize("capacity", [1, 300, 20_000])
+def test_integers_beside_items_that_resemble_them(capacity):
+    lookalikes = [2**63, 2**63 + 1, 0.5, "123456789", [0], None]
+    items = np.concatenate([zipf(seed, 40_000, exponent) - 2 for seed, exponent in enumerate((1.5, 0.5, 1.1))])
+    items[::50], items[1::70] = -(2**63), 1 - 2**63
+    sketches = [sketch_of(lookalikes * 5000, capacity=capacity) for _ in range(2)]
+    sketches[0].update(items)
+    sketches[1].update(items.tolist())
+    assert sketches[0].to_bytes() == sketches[1].to_bytes()
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from([0, 7, 15, 23, 30]), st.text("\0a\xe9", max_size=3)), max_size=200), st.data()
+)
+def test_the_top_is_in_order_whatever_items_have_in_common(parts, data):
+    items = ["a" * shared + rest for shared, rest in parts]
+    k = data.draw(st.integers(0, len(items) + 1))
+    expected = sorted(Counter(items).items(), key=lambda pair: (-pair[1], pair[0].encode()))[:k]
+    assert [(entry.item, entry.count) for entry in sketch_of(items).top(k)] == expected
 
 
 def test_weights_follow_their_chunks():

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from io import BytesIO
 from typing import Any, Self
 
 import numpy as np
@@ -77,8 +77,7 @@ class Column:
         return pa.Array.from_buffers(pa.large_binary(), len(self), buffers)
 
     def to_list(self) -> list[bytes]:
-        packed = self.packed().tobytes()
-        return [packed[start:stop] for start, stop in pairwise((self.offsets - self.offsets[0]).tolist())]
+        return list(map(BytesIO(self.packed().data).read, self.sizes().tolist()))
 
 
 @kernel(BYTES, INTS, INTS)

@@ -31,7 +31,7 @@ def first_in_rank(table: Any, order: Ints, k: int) -> Ints:
             depth -= 1
             start, stop = stop + 1, stops[max(depth, 0)]
             continue
-        seed, drawn = draw(seed, stop - start)
+        seed, drawn = draw(seed, int(stop - start))
         pivot, split = rows[start + drawn], np.uint64(start)
         rows[start + drawn] = rows[stop - 1]
         bar = (words[pivot, 0], words[pivot, 1], words[pivot, 2], words[pivot, 3], words[pivot, 4])

@@ -57,13 +57,17 @@ _MAX_NUMBER = 1e200  # far above any real total, and so far below infinity that 
 
 def sealed(body: bytes) -> bytes:
     """The bytes with their checksum appended."""
-    return body + _checksum(np.frombuffer(body, np.uint8)).to_bytes(_CHECKSUM_BYTES, "little", signed=True)
+    return body + _seal_of(body)
 
 
-def unsealed(data: bytes) -> bytes:
-    if sealed(body := data[:-_CHECKSUM_BYTES]) != data:
+def unsealed(data: bytes) -> memoryview:
+    if _seal_of(body := memoryview(data)[:-_CHECKSUM_BYTES]) != data[-_CHECKSUM_BYTES:]:
         raise ValueError("the checksum does not match: the bytes are damaged or cut short")
     return body
+
+
+def _seal_of(body: bytes | memoryview) -> bytes:
+    return _checksum(np.frombuffer(body, np.uint8)).to_bytes(_CHECKSUM_BYTES, "little", signed=True)
 
 
 def is_cut_to(sketch: bytes, capacity: int) -> bool:

@@ -1,8 +1,9 @@
 """From one ranking's rows to its partials: a sketch for each pane and group."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -47,23 +48,21 @@ class PartialBuilder:
         """Each partial, after the number of its partition. The builder starts empty again."""
         if self._rows:
             self._sketch()
-        events, sketches = self._events, self._sketches
+        held = self._held
         self._start_empty()
         partition_of_group = cache(lambda group: partition_of(self._definition.name, group, self._partitions))
-        by_partition: defaultdict[int, list[Place]] = defaultdict(list)
-        for place in sketches:
-            by_partition[partition_of_group(place[1])].append(place)
+        by_partition: defaultdict[int, list[tuple[Any, ...]]] = defaultdict(list)
+        for place, counted in held.items():
+            by_partition[partition_of_group(place[1])].append(place + counted)
         most = max(1, _SKETCHES_PER_PARTIAL // len(self._definition.windows.panes_of(0)))
-        for partition, places in by_partition.items():
-            for start in range(0, len(places), most):
-                some = places[start : start + most]
-                lists = (*zip(*some, strict=True), map(events.get, some), map(sketches.get, some))
+        for partition, rows in by_partition.items():
+            for start in range(0, len(rows), most):
+                lists = zip(*rows[start : start + most], strict=True)
                 yield partition, Partial(self._definition, now_ms, *map(list, lists))  # pyright: ignore
 
     def _start_empty(self) -> None:
         self._rows: list[Rows] = []
-        self._events: Counter[Place] = Counter()
-        self._sketches: dict[Place, bytes] = {}
+        self._held: dict[Place, tuple[int, bytes]] = {}  # events and their sketch
         self._row_bytes, self._sketch_bytes, self._try_at_bytes = 0, 0, _FIRST_TRY_BYTES
 
     def _sketch(self, least_rows_each: int = 0) -> None:
@@ -83,10 +82,10 @@ class PartialBuilder:
             items, weights = items.take(order), None if weights is None else weights[order]
         names = [NO_GROUP] * len(firsts) if groups is None else groups.take(firsts).to_list()
         places = list(zip(panes[firsts].tolist(), names, strict=True))
-        earlier = [self._sketches.get(place, b"") for place in places] if self._sketches else []
+        before = [self._held.get(place, (0, b"")) for place in places] if self._held else []
+        events, earlier = np.diff(runs) + ([each[0] for each in before] or 0), [each[1] for each in before]
         sketches = sketch_runs(items, weights, runs, self._definition.capacity, earlier)
-        self._sketches.update(zip(places, sketches.to_list(), strict=True))
-        self._events.update(dict(zip(places, np.diff(runs).tolist(), strict=True)))
+        self._held.update(zip(places, zip(events.tolist(), sketches.to_list(), strict=True), strict=True))
         self._row_bytes, self._sketch_bytes = 0, self._sketch_bytes + len(sketches.data) - sum(map(len, earlier))
 
 

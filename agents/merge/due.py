@@ -79,7 +79,7 @@ class Due:
     def _walk(self, start: Place, stop: int, lookback: int) -> Iterator[Place]:
         """From a window and group on, each window below `stop`, for the groups in it or so many windows before."""
         places = held_places(self._store, self._state.definition, range(start[0], stop), lookback)
-        return dropwhile(start.__gt__, places)
+        return _from(start, places)
 
     def _changed(self, wanted: range) -> Iterator[Place]:
         """In these windows, some more than once."""
@@ -90,5 +90,9 @@ class Due:
 
     def _views(self, places: Iterable[Place]) -> Iterator[View]:
         """Nothing for a window that has lost a pane to `history`: what is left would replace a true snapshot."""
-        first_whole = (self._windows.windows_of(self._state.floor_pane - 1).stop, b"")
-        return views(self._store, self._state, dropwhile(first_whole.__gt__, places))
+        first_whole: Place = (self._windows.windows_of(self._state.floor_pane - 1).stop, b"")
+        return views(self._store, self._state, _from(first_whole, places))
+
+
+def _from(first: Place, places: Iterable[Place]) -> Iterator[Place]:
+    return dropwhile(lambda place: place < first, places)

@@ -62,7 +62,7 @@ class StoreFolder:
 
     def scratch_file(self) -> IO[bytes]:
         """In memory while it is small. It has no name, so a crash leaves nothing behind."""
-        return SpooledTemporaryFile(_SCRATCH_IN_MEMORY_BYTES, dir=self._folder)
+        return SpooledTemporaryFile(_SCRATCH_IN_MEMORY_BYTES, dir=str(self._folder))
 
     def note_success(self) -> None:
         """The stores have served their purpose, so earlier rebuilds were not in vain."""

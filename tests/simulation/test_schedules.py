@@ -10,7 +10,7 @@ import pytest
 from tests.simulation.kafka import Session
 from tests.simulation.schedule import Schedule
 from topstream.agents import chunks
-from topstream.agents.merge import due, output, step
+from topstream.agents.merge import due, output, patience, step
 from topstream.agents.metrics import Metrics
 from topstream.agents.runner import Runner, Stamped
 
@@ -32,8 +32,10 @@ def _skip_old_objects_in_garbage_collection():
 
 @pytest.fixture
 def tight_limits(monkeypatch):
-    """So that values come in chunks, snapshots in parts, and a flush leaves work for the next."""
+    """So that values come in chunks, snapshots in parts, a flush leaves work for the next, and partials pile up."""
     monkeypatch.setattr(due, "_OPEN_IN_A_BACKLOG", 1)
+    monkeypatch.setattr(patience, "_FEW_SKETCHES", 1)
+    monkeypatch.setattr(patience, "_SHARE_OF_LAG", 2)
     monkeypatch.setattr(chunks, "MAX_VALUE_BYTES", 150)
     monkeypatch.setattr(output, "MAX_VALUE_BYTES", 150)
     monkeypatch.setattr(step, "_PARTITION_BUDGET", 3000)

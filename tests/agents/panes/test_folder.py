@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from topstream.agents.failures import AbortedError, FatalError
@@ -58,3 +60,20 @@ def test_damage_costs_a_rebuild_until_three_in_a_row_were_in_vain(tmp_path):
             damage(AbortedError, "a wrong checksum")
             assert folder.keep([0], 2000)[0].get(KEY) is None
     damage(FatalError, "merge can't use what it reads from shop.panes: a wrong checksum")
+
+
+def test_a_large_scratch_file_lies_in_the_folder_without_a_name(tmp_path):
+    folder = StoreFolder(tmp_path, "topic id", DAY_MS)
+    with folder.scratch_file() as file:
+        file.write(bytes(2**21))
+        assert (os.fstat(file.fileno()).st_dev, list(tmp_path.iterdir())) == (tmp_path.stat().st_dev, [])
+
+
+def test_a_folder_that_takes_no_scratch_file_is_named(tmp_path):
+    folder = StoreFolder(tmp_path / "gone", "topic id", DAY_MS)
+    with (
+        pytest.raises(FatalError, match=r"gone.*data_dir must be writable"),
+        folder.rebuilding_on_damage("merge", "panes"),
+        folder.scratch_file() as file,
+    ):
+        file.write(bytes(2**21))

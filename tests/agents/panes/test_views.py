@@ -1,0 +1,65 @@
+import sqlite3
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from topstream.agents.messages import define
+from topstream.agents.panes.ledger import RankingState
+from topstream.agents.panes.rows import Change, Key, Kind, pane_value
+from topstream.agents.panes.store import PaneStore
+from topstream.agents.panes.views import held_places, views
+from topstream.config.loading import parse_job
+
+GROUPS = [b"", b"a", b"b"]
+PLACES = st.tuples(st.integers(-6, 12), st.sampled_from(GROUPS))
+SHAPES = st.sampled_from([(1, 1), (3, 1), (3, 2), (5, 3)])  # panes in a window, and in a step
+
+
+def definition_of(size, step):
+    window = {"size": f"{size}s", "step": f"{step}s"}
+    return define("top", parse_job({"time": "ts"}, {"item": "item", "group_by": "group", "window": window})[1], None)
+
+
+def store_of(places, full=()):
+    store = PaneStore(sqlite3.connect(":memory:"))
+    store.apply([Change(Key(Kind.PANE, "top", *place), pane_value(0, 1, repr(place).encode())) for place in places])
+    store.apply([Change(Key(Kind.FULL, "top", pane), b"\x01") for pane in full])
+    store.apply([Change(Key(Kind.PANE, "other", 0, b"a"), pane_value(0, 1, b"other"))])
+    return store
+
+
+@given(st.sets(PLACES), SHAPES, st.integers(-9, 9), st.integers(-9, 15), st.integers(0, 1))
+def test_a_window_is_listed_with_the_groups_that_it_or_the_one_before_holds(places, shape, start, stop, lookback):
+    size, step = shape
+    expected = [
+        (window, group)
+        for window in range(start, stop)
+        for group in GROUPS
+        if any((pane, group) in places for pane in range((window - lookback) * step, window * step + size))
+    ]
+    assert list(held_places(store_of(places), definition_of(*shape), range(start, stop), lookback)) == expected
+
+
+@given(st.sets(PLACES), st.sets(st.integers(0, 12), max_size=2), SHAPES, st.integers(0, 120))
+def test_a_view_holds_its_own_panes_however_many_are_asked_for(places, full, shape, windows):
+    size, step = shape
+    asked = [(window, group) for window in range(12 - windows, 12) for group in GROUPS]
+    found = views(store_of(places, full), RankingState(definition_of(*shape)), asked)
+    for (window, group), view in zip(asked, found, strict=True):
+        panes = range(window * step, window * step + size)
+        sketches = [repr((pane, group)).encode() for pane in panes if (pane, group) in places]
+        assert (view.window, view.group, view.sketches, view.events) == (window, group, sketches, len(sketches))
+        assert view.incomplete == any(pane in full and (pane, group) not in places for pane in panes)
+
+
+@given(st.lists(st.tuples(PLACES, st.booleans()), max_size=200))
+def test_of_several_changes_to_one_pane_the_last_stands(edits):
+    store = store_of([])
+    changes = [
+        Change(Key(Kind.PANE, "top", *place), pane_value(number, 1, b"") if writes else None)
+        for number, (place, writes) in enumerate(edits)
+    ]
+    store.apply(changes)
+    last = {place: change.value for (place, _), change in zip(edits, changes, strict=True)}
+    assert list(store.values("top", list(last))) == list(last.values())
+    assert store.panes("top", range(-99, 99)) == sorted({pane for (pane, _), value in last.items() if value})

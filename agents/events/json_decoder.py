@@ -16,9 +16,10 @@ class JsonDecoder:
 
     def __init__(self, paths: Sequence[str], *, objects_only: bool = True) -> None:
         self._paths, self._objects_only = paths, objects_only
-        self._keys = list(branches(wanted_by(paths)))
+        wanted = wanted_by(paths)
+        self._keys = list(branches(wanted))
         words: list[int] = []
-        _add_node(words, wanted_by(paths), {})
+        _add_node(words, wanted, {})
         self._program = np.array(words, np.uint64).view(np.int64)
 
     def decode(self, values: Column) -> Events:

@@ -27,6 +27,7 @@ from ...sketches.memory import (
 from ...sketches.msgpack import HEAD_BYTES, NOWHERE, put_head
 from . import yyjson_api as json
 from .json_repair import MAX_GROWTH, put_repaired
+from .scanning import MINUS, after_digits
 from .verdicts import (
     DECODED,
     EMPTY,
@@ -41,7 +42,7 @@ from .verdicts import (
 )
 from .yyjson_api import VALUE_BYTES, after, length_of, payload_of, type_of
 
-_OPEN, _CLOSE, _MINUS, _ZERO, _NINE = b"{}-09"
+_OPEN, _CLOSE = b"{}"
 _BYTE_ORDER_MARK = 0xBFBBEF
 _NODE_BYTES, _ENTRY_BYTES = 16, 32
 _PACKED_PER_BYTE = 9  # a digit becomes a number of 64 bits
@@ -105,10 +106,9 @@ def _put_string(target: int, value: int) -> int:
 @compiled
 def _put_numeral(target: int, text: int, size: int) -> int:
     """An integer keeps its digits. Any other number that is too large for yyjson is infinite."""
-    first_digit = text + (load8(text) == _MINUS)
-    for at in range(first_digit, text + size):
-        if not _ZERO <= load8(at) <= _NINE or at - first_digit == MAX_DIGITS:
-            return 0
+    first_digit, end = text + (load8(text) == MINUS), text + size
+    if after_digits(first_digit, min(end, first_digit + MAX_DIGITS)) < end:
+        return 0
     store16(put_head(target, msgpack.EXTENSION, 1 + size), ITEM_EXTENSION | BIG_INTEGER << 8)
     move(target + HEAD_BYTES + 2, text, size)
     return target + HEAD_BYTES + 2 + size

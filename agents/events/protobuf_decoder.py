@@ -23,7 +23,7 @@ from .fields import fields_of, wanted_by
 from .framed_decoder import decode_by_kind
 from .protobuf_values import plain_values
 from .registry import Schema
-from .runs import RunParser
+from .runs import parse_in_runs
 from .verdicts import DECODED, FRAME_BYTES, MALFORMED_PROTOBUF, events_of
 
 _ROOT_FILE, _RUN_FILE = "topstream/record.proto", "topstream/run.proto"
@@ -64,15 +64,11 @@ class ProtobufDecoder:
 
 class _MessageDecoder:
     def __init__(self, run: Any, paths: Sequence[str]) -> None:
-        parse: Any = message_factory.GetMessageClass(run).FromString
-        self._parser = RunParser(
-            lambda data: parse(data).records[:], lambda data: parse(data).records[0], {DecodeError: MALFORMED_PROTOBUF}
-        )
+        self._parse = message_factory.GetMessageClass(run).FromString
         self._descriptor, self._paths, self._wanted = run.fields[0].message_type, paths, wanted_by(paths)
 
     def decode(self, values: Column) -> Events:
-        verdicts = np.full(len(values), DECODED, np.uint8)
-        messages = self._parser.parse(values, verdicts)
+        messages, verdicts = parse_in_runs(self._parse, values)
         packed = msgspec.msgpack.encode(plain_values(messages, self._descriptor, self._wanted))
         return events_of(fields_of(values_in(packed), self._paths), verdicts)
 

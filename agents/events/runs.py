@@ -1,46 +1,37 @@
-"""Decoding many records in one library call, without letting a bad one cost its neighbours."""
+"""Parsing many Protobuf records in one library call, without letting a bad one cost its neighbours."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from google.protobuf.message import DecodeError
 
 from ...sketches.column import Bytes, Column
-from .verdicts import DECODED
+from .verdicts import DECODED, MALFORMED_PROTOBUF
 
 _RECORDS_PER_RUN = 128  # enough to hide the cost of a call, and few enough that a bad record repeats little work
 
 
-@dataclass(frozen=True, slots=True)
-class RunParser:
-    """Records must be in a form where none can give less than one object, or reach into the next."""
+def parse_in_runs(parse: Callable[[Any], Any], records: Column) -> tuple[list[Any], Bytes]:
+    """A message for each good record, and a verdict on each record.
 
-    many: Callable[[memoryview], Sequence[Any]]  # fails as a whole
-    one: Callable[[bytes], Any]
-    verdicts: Mapping[type[Exception], int]  # by the exact type of what these raise
-
-    def parse(self, records: Column, verdicts: Bytes) -> list[Any]:
-        """An object for each good record. `records` are those with the verdict DECODED, which bad ones lose."""
-        data, errors = records.data.data, tuple(self.verdicts)
-        objects: list[Any] = []
-        refused: dict[int, int] = {}
-        firsts = [*range(0, len(records), _RECORDS_PER_RUN), len(records)]
-        starts = records.offsets[firsts].tolist()
-        for first, end, start, stop in zip(firsts, firsts[1:], starts, starts[1:], strict=False):
+    Each record is one element of the repeated field `records` of what `parse` gives, so none can reach into the next.
+    """
+    data, verdicts = records.data.data, np.full(len(records), DECODED, np.uint8)
+    messages: list[Any] = []
+    firsts = [*range(0, len(records), _RECORDS_PER_RUN), len(records)]
+    starts = records.offsets[firsts].tolist()
+    for first, end, start, stop in zip(firsts, firsts[1:], starts, starts[1:], strict=False):
+        try:
+            run = parse(data[start:stop]).records[:]
+        except DecodeError:
+            run = ()
+        if len(run) == end - first:
+            messages += run
+            continue
+        for row, record in enumerate(records.slice(first, end).to_list(), first):
             try:
-                run = self.many(data[start:stop])
-            except errors:
-                run = ()
-            if len(run) == end - first:
-                objects += run
-                continue
-            one = self.one
-            for row, record in enumerate(records.slice(first, end).to_list(), first):
-                try:
-                    objects.append(one(record))
-                except errors as error:
-                    refused[row] = self.verdicts[type(error)]
-        if refused:
-            verdicts[np.flatnonzero(verdicts == DECODED)[list(refused)]] = list(refused.values())
-        return objects
+                messages.append(parse(record).records[0])
+            except DecodeError:
+                verdicts[row] = MALFORMED_PROTOBUF
+    return messages, verdicts

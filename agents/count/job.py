@@ -69,7 +69,7 @@ class CountJob:
             for partition, offset in committed.items()
             if offset is not None
         }
-        if new := committed.keys() - progress.keys():
+        if new := sorted(committed.keys() - progress.keys()):
             progress |= self._first_positions(new, session, now_ms)
         session.reader.assign({partition: state.next_offset for partition, state in progress.items()})
         return CountStep(self.counting, progress, Outbox(self._names.partials, self._partitions, session.sender))
@@ -80,9 +80,10 @@ class CountJob:
     def _first_positions(
         self, partitions: Collection[Partition], session: Session, now_ms: int
     ) -> Mapping[Partition, PartitionProgress]:
-        known = look_up_ledger(self._cluster, self._names, self._pulse.steps()).sources.get(self.counting.source_name)
+        logs = self._cluster.log_ranges(partitions)  # before the look-up, so that nothing after `now_ms` is skipped
+        known = self._look_up_ledger(session).sources.get(self.counting.source_name)
         positions, lost = {}, {}
-        for partition, log in self._cluster.log_ranges(partitions).items():
+        for partition, log in logs.items():
             state = known and known.partitions.get(partition.topic, {}).get(partition.number)
             if state and state.next_offset > 0:
                 lost[partition] = state.next_offset
@@ -93,6 +94,17 @@ class CountJob:
         if lost:
             self._refuse_to_recount(lost, session)
         return positions
+
+    def _look_up_ledger(self, session: Session) -> Ledger:
+        """Merge's backlog can take longer to read than the group waits for a member that doesn't poll."""
+        step = self._pulse.steps()
+
+        def stay_in_the_group() -> None:
+            step()
+            if session.poll():
+                raise AbortedError("its partitions have changed")
+
+        return look_up_ledger(self._cluster, self._names, stay_in_the_group)
 
     def _refuse_to_recount(self, lost: Mapping[Partition, int], session: Session) -> None:
         committed = {} if session.poll() else session.committed()

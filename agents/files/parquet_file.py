@@ -34,7 +34,7 @@ def parquet_batches(file: BinaryIO, paths: Sequence[str]) -> Iterator[Batch]:
     try:
         parquet = pq.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True)
         names = parquet.schema_arrow.names
-        columns = list({names[_first_step(path, names, path)[0]] for path in paths})
+        columns = sorted({names[_first_step(path, names, path)[0]] for path in paths})
         first = 1
         for batch in parquet.iter_batches(_ROWS_PER_BATCH, columns=columns, use_threads=False):
             records, rows = np.arange(len(batch)), batch.to_struct_array()

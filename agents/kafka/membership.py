@@ -44,7 +44,8 @@ class Membership:
         if not self._owned:
             return {}
         with asking(f"read the offsets of the group {self._group}"):
-            found = self._consumer.committed([TopicPartition(*each) for each in self._owned], _COMMITTED_TIMEOUT_S)
+            asked = [TopicPartition(*each) for each in sorted(self._owned)]
+            found = self._consumer.committed(asked, _COMMITTED_TIMEOUT_S)
             if errors := [each.error for each in found if each.error]:
                 raise KafkaException(errors[0])
         return {Partition(each.topic, each.partition): each.offset if each.offset >= 0 else None for each in found}

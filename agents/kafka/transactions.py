@@ -9,7 +9,7 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
 
 from ..blocks import Partition
-from ..failures import AbortedError
+from ..failures import AbortedError, FatalError
 from ..records import Record
 from .errors import asking, failing_as
 from .properties import producer_properties
@@ -17,6 +17,7 @@ from .properties import producer_properties
 TIMEOUT_S = 15
 _OFFSETS_WAIT_S = 8
 _SHORT_WAIT_S = 3
+_FATAL_HUNG_CALLS = 5
 
 
 class Transactions:
@@ -27,6 +28,7 @@ class Transactions:
         self._properties = producer_properties(kafka) | ours
         self._producer: Any = None
         self._ready = False
+        self._hung: list[Thread] = []
 
     def prepare(self, timeout_s: float = _SHORT_WAIT_S) -> None:
         """Once this returns, our last transaction has committed or aborted for good."""
@@ -82,6 +84,7 @@ class Transactions:
         """librdkafka can overrun its timeout for good after a coordinator has gone (its issues 5456 and 5511).
 
         So the call gets a thread that can be left behind, with its producer. The next producer fences that one.
+        Neither that nor aborting nor closing ends the call, so only a new process gets their threads and sockets back.
         """
         outcome: SimpleQueue[Exception | None] = SimpleQueue()
 
@@ -91,12 +94,19 @@ class Transactions:
             except Exception as error:
                 outcome.put(error)
 
-        Thread(target=run, name="transaction", daemon=True).start()
+        thread = Thread(target=run, name="transaction", daemon=True)
+        thread.start()
         try:
             if error := outcome.get(timeout=timeout_s + 1):
                 raise error
         except Empty:
             self.close()
+            self._hung = [*filter(Thread.is_alive, self._hung), thread]
+            if len(self._hung) >= _FATAL_HUNG_CALLS:
+                raise FatalError(
+                    f"{len(self._hung)} calls to the Kafka client have never returned, and each holds threads and "
+                    "connections. Start the worker again: nothing is lost"
+                ) from None
             raise AbortedError("the Kafka client did not answer in time") from None
 
 

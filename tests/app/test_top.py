@@ -242,7 +242,8 @@ def test_a_terminal_gets_a_progress_bar_and_ctrl_c_ends_quietly():
     with subprocess.Popen([*TOP, "-", "--item=url"], stdin=subprocess.PIPE, stderr=theirs, env=environment) as process:
         os.close(theirs)
         shown = b""
-        while b"0 records" not in shown:
+        # Until it waits for input and only redraws: Python overlooks a signal that comes just before a read blocks.
+        while shown.count(b"0 records") < 3:
             shown += os.read(ours, 4096)
         process.send_signal(signal.SIGINT)
         with suppress(OSError):

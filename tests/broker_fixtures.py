@@ -20,10 +20,10 @@ def java():
 @pytest.fixture(scope="session")
 def broker(java, tmp_path_factory):
     with Broker(tmp_path_factory.mktemp("broker")) as running:
-        yield running
+        yield running.wait_for_coordinators()
 
 
 @pytest.fixture(scope="session")
 def secure_broker(java, tmp_path_factory):
     with SecureBroker(tmp_path_factory.mktemp("secure-broker")) as running:
-        yield running
+        yield running.wait_for_coordinators()

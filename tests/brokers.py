@@ -1,25 +1,38 @@
 """Real Apache Kafka on loopback, for tests and benchmarks: one broker, or a cluster of three."""
 
+import itertools
 import logging
+import os
 import random
 import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
-from confluent_kafka import KafkaException, TopicPartition
+from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
 SCRIPT = Path(__file__).parent.parent / "scripts" / "kafka-broker"
 START_TIMEOUT_S = 280  # the first start fetches the jars
 
 
+def _own_ports():
+    """A port looks free until its server is up, so each of pytest's processes has its own, and takes them in turn."""
+    number = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    count = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1))
+    ports = range(15_000 + number % count, 32_000, count)
+    return itertools.cycle(random.SystemRandom().sample(ports, len(ports)))
+
+
+_PORTS = _own_ports()
+
+
 def free_port():
     """A port below the range that outgoing connections use, so that it is still free when a broker restarts."""
     while True:
-        port = random.SystemRandom().randrange(15_000, 32_000)
+        port = next(_PORTS)
         with suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
 
@@ -56,6 +69,14 @@ class _Kafka:
     def admin(self):
         """A client with every right. Keep a reference to it while its futures are pending."""
         return AdminClient({"bootstrap.servers": self.address}, logger=logging.getLogger(__name__))
+
+    def wait_for_coordinators(self):
+        """Their topics are made on first use, which on a slow machine takes long enough for a worker to warn."""
+        kafka = {"bootstrap.servers": self.address, "log_level": 0}
+        Producer(kafka | {"transactional.id": "first use"}).init_transactions(60)
+        with closing(Consumer(kafka | {"group.id": "first use"})) as consumer:
+            wait_until(lambda: consumer.committed([TopicPartition("__consumer_offsets", 0)], 5))
+        return self
 
     def create_topic(self, name, partitions=1, config=None, replicas=None):
         """Returns the name once every partition's leader serves. `replicas` lists each partition's node ids."""

@@ -10,6 +10,8 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 import fastavro
 
+from tests.brokers import free_port
+
 
 def frame(schema_id, payload):
     return b"\0" + schema_id.to_bytes(4) + payload
@@ -43,7 +45,7 @@ class Registry:
         self._first_id = first_id
         self._schemas = {}
         self._subjects = {}
-        self._port = 0
+        self._port = free_port()
         self._server = None
 
     def __enter__(self):
@@ -81,7 +83,6 @@ class Registry:
         self._stopped = threading.Event()
         self._server = ThreadingHTTPServer(("127.0.0.1", self._port), _Handler)
         self._server.registry = self
-        self._port = self._server.server_port
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 
     def stop(self):

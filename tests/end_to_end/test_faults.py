@@ -3,14 +3,14 @@
 import sqlite3
 import time
 import uuid
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
 from tests.brokers import Broker, wait_until
 from tests.end_to_end.load import RANKING, Load
 from tests.workers import Deployment, now_ms
-from topstream.agents.failures import AbortedError
+from topstream.agents.failures import AbortedError, UnavailableError
 from topstream.agents.kafka.message_reader import MessageReader
 from topstream.agents.kafka.session import KafkaSession
 from topstream.agents.records import Record
@@ -60,9 +60,13 @@ def test_the_broker_fences_a_session_that_has_lost_its_partitions_even_if_its_of
     def session():
         return closing(KafkaSession(kafka, group, [topic], MessageReader(kafka, group_id=group)))
 
+    def committed(session):
+        with suppress(UnavailableError):  # it waits only briefly, as its callers try again
+            return session.committed()
+
     with session() as first:
         wait_until(first.poll)
-        offsets = dict.fromkeys(first.committed(), 0)
+        offsets = dict.fromkeys(wait_until(lambda: committed(first)), 0)
         first.commit([Record(topic, 0, None, b"while it owns both")], lambda: offsets)
         with session() as second:
             wait_until(lambda: first.poll() is not None and second.poll())
@@ -121,6 +125,7 @@ def test_a_broker_that_is_down_means_waiting_with_one_line_each_time(java, tmp_p
         Broker(tmp_path / "broker") as broker,
         Deployment(broker, tmp_path, {"top": {"item": "item", "window": "1h"}}) as run,
     ):
+        broker.wait_for_coordinators()
         for outage in (1, 2):
             broker.stop()
             worker = run.workers[0] if run.workers else run.start()

@@ -290,7 +290,8 @@ def test_polling_waits_for_its_answer_and_rests_while_hidden_or_paused(page, vis
     held = []
     page.route("**/rankings", lambda route: held.append(route))
 
-    def requests_after_a_while():
+    def requests_after_a_while(at_least):
+        wait_until(lambda: page.wait_for_timeout(10) or len(held) >= at_least)  # routes are handled within such calls
         page.clock.run_for(16_000)
         page.wait_for_timeout(200)
         return len(held)
@@ -306,13 +307,13 @@ def test_polling_waits_for_its_answer_and_rests_while_hidden_or_paused(page, vis
 
     with page.expect_request("**/rankings"):
         poll(page)
-    assert requests_after_a_while() == 1
+    assert requests_after_a_while(1) == 1
     set_hidden(True)
-    assert requests_after_a_while() == 1
+    assert requests_after_a_while(1) == 1
     with page.expect_request("**/rankings"):
         set_hidden(False)
     page.get_by_role("button", name="Pause").click()
-    assert requests_after_a_while() == 2
+    assert requests_after_a_while(2) == 2
     expect(page.get_by_role("status")).to_have_text("Paused")
 
 

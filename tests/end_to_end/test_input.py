@@ -105,8 +105,8 @@ def test_retention_deletes_input_that_we_had_not_read(broker, tmp_path):
             future.result()
         worker = run.start()
         run.settle({("top", (), None): {"read": 10, "left": 5}}, status="open")
+        wait_until(lambda: "ERROR 25 offsets of events were deleted" in worker.log)
         assert worker.metric("topstream_missed_offsets_total") == 25
-        assert "ERROR 25 offsets of events were deleted" in worker.log
         wait_until(lambda: run.poll().latest["top", (), None].get("incomplete"))
 
 
@@ -167,5 +167,5 @@ def test_several_sources_topics_and_fields_of_the_record(broker, tmp_path):
             ("own", (), None): {"a": 200},
         }
         run.settle(exact, status="open")
-        assert "The field itme has not appeared" in worker.log
+        wait_until(lambda: "The field itme has not appeared" in worker.log)
         assert "The field item " not in worker.log

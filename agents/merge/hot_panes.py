@@ -49,7 +49,7 @@ class HotPanes:
         return self._hot.keys()
 
     def add(self, partial: Partial) -> int:
-        """Returns what merging and publishing it will cost, in bytes."""
+        """Returns what merging and publishing it will cost, in bytes, beyond its own size."""
         windows, floor, cost = self._state.definition.windows, self._state.floor_pane, 0
         self._clock_ms = max(self._clock_ms, partial.clock_ms)
         late_below = BEFORE_ALL if partial.forwarded else windows.panes_of(self._state.closed_below[0] - 1).stop
@@ -61,7 +61,7 @@ class HotPanes:
             if place[0] < floor:
                 self.expired_events += events
                 continue
-            cost += len(sketch) + SKETCH_COST // 8
+            cost += SKETCH_COST // 8
             if not (hot := self._hot.get(place)):
                 hot = self._begin(place, stored.get(place))
                 cost += (max(hot.old_size, len(sketch)) + SKETCH_COST) * (

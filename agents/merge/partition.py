@@ -8,7 +8,7 @@ from collections.abc import Generator
 from ..blocks import Block
 from ..chunks import Assembler
 from ..failures import FatalError
-from ..messages import OVERFLOW_GROUP, Message, Outbox, Partial, Reset, deliveries, partition_of
+from ..messages import OVERFLOW_GROUP, Delivery, Outbox, Partial, Reset, deliveries, partition_of
 from ..packing import pack
 from ..panes.ledger import RankingState
 from ..panes.rows import LEDGER_KEY, Change
@@ -92,7 +92,8 @@ class MergePartition:
         hot: dict[str, HotPanes] = {}
         cost = 0
         while self.waiting and cost < budget and not self.waiting.next_reset:
-            message = self._take()
+            *_, packed, message = self._take()
+            cost += len(packed)
             if not isinstance(message, Partial):
                 continue
             name = message.definition.name
@@ -105,10 +106,11 @@ class MergePartition:
                 logger.error("Left out events of %s from a worker that defines it differently: stop that worker", name)
         return hot, cost
 
-    def _take(self) -> Message:
-        self.ledger.applied_offset, message = self.waiting.take()
-        self.ledger.note(message)
-        return message
+    def _take(self) -> Delivery:
+        delivery = self.waiting.take()
+        self.ledger.note(delivery.message)
+        self.ledger.applied_offset = delivery.last_offset
+        return delivery
 
     def _reset(self, output: Output, reset: Reset) -> Generator[Record, None, None]:
         state = self.ledger.rankings.get(reset.ranking)

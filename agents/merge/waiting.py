@@ -45,15 +45,14 @@ class Waiting:
         reset = delivery.message if isinstance(delivery.message, Reset) else None
         self._entries.append(_Entry(delivery.first_offset, delivery.last_offset, len(delivery.packed), reset))
 
-    def take(self) -> tuple[int, Message]:
-        """The next message, after the offset of its last chunk."""
+    def take(self) -> Delivery:
         entry = self._entries.popleft()
         self._file.seek(self._start)
         packed, self._start = self._file.read(entry.size), self._start + entry.size
         if not self._entries:
             self.close()
             self._file, self._start, self._end = self._new_file(), 0, 0
-        return entry.last_offset, unpack(packed, Message)
+        return Delivery(entry.first_offset, entry.last_offset, packed, unpack(packed, Message))
 
     def close(self) -> None:
         self._file.close()

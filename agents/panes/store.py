@@ -25,6 +25,7 @@ CREATE INDEX IF NOT EXISTS by_age ON panes (ranking, written_ms);
 CREATE TABLE IF NOT EXISTS position (only INTEGER PRIMARY KEY, topic_id TEXT, next_offset INTEGER, synced_ms INTEGER);
 """
 _BULK_ROWS = (64, 8, 1)  # few, so that each statement is prepared once
+_BULK_BYTES = 2**17  # a prepared statement keeps its last values in memory
 _KEY = "kind = ? AND ranking = ? AND number = ? AND grp = ?"
 _RANGE = "ranking = ? AND number >= ? AND number < ?"
 
@@ -142,7 +143,8 @@ class PaneStore:
             rows += (key.kind, key.ranking, key.number, key.group, value)
             if key.kind == Kind.PANE:
                 panes[key.ranking, key.number] = (key.ranking, key.number, written_ms_of(value))
-        list(self._in_bulk("INSERT INTO rows VALUES {} ON CONFLICT DO UPDATE SET value = excluded.value", 5, rows))
+        query = "INSERT INTO rows VALUES {} ON CONFLICT DO UPDATE SET value = excluded.value"
+        list(self._in_bulk(query, 5, rows, most=max(1, _BULK_BYTES // max(1, *map(len, rows[4::5])))))
         list(self._in_bulk("REPLACE INTO panes VALUES {}", 3, list(chain.from_iterable(panes.values()))))
 
     def _delete(self, changes: Iterable[Change]) -> None:
@@ -154,11 +156,13 @@ class PaneStore:
             {(key.ranking, key.number) for key in keys if key.kind == Kind.PANE},
         )
 
-    def _in_bulk(self, query: str, width: int, fields: list[object], *others: object) -> Iterator[sqlite3.Cursor]:
+    def _in_bulk(
+        self, query: str, width: int, fields: list[object], *others: object, most: int = _BULK_ROWS[0]
+    ) -> Iterator[sqlite3.Cursor]:
         """Runs a query with rows of these fields for `{}`, many at a time: a statement costs more than a row does."""
         done = 0
         for rows in _BULK_ROWS:
-            while len(fields) - done >= (size := rows * width):
+            while rows <= most and len(fields) - done >= (size := rows * width):
                 yield self._database.execute(_with_rows(query, rows, width), [*fields[done : done + size], *others])
                 done += size
 

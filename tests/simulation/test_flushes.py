@@ -37,6 +37,17 @@ def test_late_events_in_long_hopping_windows(monkeypatch):
     assert max(records_per_transaction(world).values()) < 700
 
 
+def test_a_backlog_of_reports_alone_takes_several_flushes(monkeypatch):
+    monkeypatch.setattr(step, "_PARTITION_BUDGET", 10_000)
+    world = World(make_settings({"top": {}}), merge_partitions=1)
+    world.start("count")
+    world.run(400).start("merge")
+    world.run(30)
+    ledgers = world.kafka.committed(NAMES.panes)
+    revisions = [int.from_bytes(entry.value[1:9], "little") for entry in ledgers]
+    assert revisions[0] < 100 < 400 < revisions[-1]
+
+
 def test_commits_between_failed_attempts_at_a_block_are_no_progress(monkeypatch):
     def down(*_):
         raise UnavailableError("the registry is down")

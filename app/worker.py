@@ -100,7 +100,7 @@ class Worker(mode.Service):
 
     def _describe_topics(self) -> None:
         topics = {topic for name in self._sources for topic in self._settings.sources[name].topics}
-        for topic in topics - self._cluster.describe([self._names.partials, *topics]).keys():
+        for topic in sorted(topics - self._cluster.describe([self._names.partials, *topics]).keys()):
             logger.warning("The topic %s does not exist. It will be read once it does", topic)
 
     def _set_up(self) -> PanesTopic:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby, pairwise
+from operator import methodcaller
 from typing import Any
 
 import msgspec
@@ -22,6 +23,10 @@ _BLOCK_RECORDS = 20_000
 _BLOCK_BYTES = 4 << 20
 _POLL_S = 0.2  # statistics don't end a poll
 _UNREADABLE = (KafkaError._BAD_MSG, KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED, KafkaError.INVALID_MSG)
+
+# On a name that is not UTF-8, `headers` returns a broken list with an exception set. Python always notices that in
+# this kind of call, but not in a plain one that it has optimised, where the list can then crash it.
+_headers = methodcaller("headers")
 
 
 @dataclass(slots=True)
@@ -186,6 +191,6 @@ def _nullable(rows: list[bytes | None]) -> NullableColumn:
 
 def _headers_of(record: Any) -> dict[str, bytes | None]:
     try:
-        return dict(record.headers() or ())
-    except UnicodeDecodeError:  # confluent-kafka gives all of a record's headers or none
+        return dict(_headers(record) or ())
+    except (SystemError, UnicodeDecodeError):  # confluent-kafka gives all of a record's headers or none
         return {}

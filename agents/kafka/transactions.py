@@ -111,11 +111,13 @@ class Transactions:
 
 
 def _produce(producer: Any, record: Record, on_delivery: Callable[[KafkaError | None, Message], None] | None) -> None:
+    arguments = (record.topic, record.value, record.key, record.partition, on_delivery)
     while True:
         try:
-            producer.produce(
-                record.topic, record.value, record.key, record.partition, on_delivery, headers=record.headers
-            )
+            if record.headers:
+                producer.produce(*arguments, headers=record.headers)
+            else:
+                producer.produce(*arguments)  # a keyword would cost half as much again
             return
         except BufferError:  # ends at the latest when the queued records time out
             producer.poll(0.01)

@@ -175,9 +175,12 @@ def test_resting_partitions_report_about_once_a_second(broker, reader):
     empty, filled = new_partitions(broker, 2)
     Writer(broker.address).write(filled, numbered(5))
     reader.assign({empty: 0, filled: 5})
-    reports = [(block.partition, len(block), block.next_offset, block.end_offset) for block in read_for(reader, 2.5)]
-    assert set(reports) == {(empty, 0, 0, 0), (filled, 0, 5, 5)}
-    assert all(2 <= reports.count(report) <= 4 for report in reports)
+    first, later = (
+        [(block.partition, len(block), block.next_offset, block.end_offset) for block in blocks]
+        for blocks in (read_until(reader, {empty: 0, filled: 5}), read_for(reader, 3.5))  # connecting is not timed
+    )
+    assert set(first) == set(later) == {(empty, 0, 0, 0), (filled, 0, 5, 5)}
+    assert all(2 <= later.count(report) <= 4 for report in later)
 
 
 def test_assign_drops_what_was_fetched(broker, reader):

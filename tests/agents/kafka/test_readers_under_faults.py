@@ -76,10 +76,13 @@ def test_leaders_change_among_three_brokers(java, tmp_path, open_both, caplog):
         readers = open_both(cluster.address, dict.fromkeys(partitions, 0))
         writer = Writer(cluster.address, {"enable.idempotence": True})
 
+        def first_leader():
+            partitions = cluster.admin().list_topics("events", timeout=20).topics["events"].partitions
+            return partitions[0].leader if partitions else None
+
         def write_and_read(leader_of_first):
             written = {partition: writer.write(partition, numbered(100)) for partition in partitions}
-            topic = cluster.admin().list_topics("events", timeout=20).topics["events"]
-            assert topic.partitions[0].leader == leader_of_first
+            wait_until(lambda: first_leader() == leader_of_first)  # the broker that is asked may be the last to hear
             for reader in readers:
                 blocks = read_until(reader, {key: records[-1].offset + 1 for key, records in written.items()})
                 assert {partition: records_in(blocks, partition) for partition in partitions} == written

@@ -9,8 +9,9 @@ from .events.columns import Rows
 from .merge.hot_panes import HotPanes
 from .messages import Partial, define
 from .panes.ledger import RankingState
+from .panes.places import held_places
 from .panes.store import ALL_NUMBERS, PaneStore
-from .panes.views import batches, held_places, snapshots_of, views
+from .panes.views import batches, snapshots_of, views
 from .snapshots import Encoded
 
 
@@ -33,7 +34,8 @@ class OfflineRanking:
         """A closed snapshot of each window and group that holds anything, oldest first."""
         self._drain()
         definition = self._state.definition
-        all_views = views(self._store, self._state, held_places(self._store, definition, ALL_NUMBERS))
+        places = held_places(self._store, definition, (ALL_NUMBERS.start, b""), ALL_NUMBERS.stop, with_quiet=False)
+        all_views = views(self._store, self._state, places)
         for batch in batches(all_views):
             yield from snapshots_of(batch, definition, first_open=ALL_NUMBERS.stop, revision=0, now_ms=now_ms)
 

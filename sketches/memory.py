@@ -72,7 +72,7 @@ bits_float: Callable[[int], float] = _operation(
 fold: Callable[[int, int], int] = _operation(types.int64, (types.int64,) * 2, _emit_fold)
 
 # Fractional digits of the square roots of 2, 3 and 5. The hash is part of the stored format.
-ROOT_2, ROOT_3, ROOT_5 = 0x6A09E667F3BCC909, 0x3B67AE8584CAA73B, 0x3C6EF372FE94F82B
+_ROOT_2, _ROOT_3, ROOT_5 = 0x6A09E667F3BCC909, 0x3B67AE8584CAA73B, 0x3C6EF372FE94F82B
 
 
 @intrinsic
@@ -110,8 +110,8 @@ def hash_bytes(address: int, size: int, seed: int) -> int:
 @inlined
 def hash_with_ends(first: int, last: int, size: int, address: int, seed: int) -> int:
     """`hash_bytes`, which reads nothing of up to 16 bytes."""
-    key = seed ^ ROOT_2
-    state = seed * ROOT_5 ^ ROOT_3
+    key = seed ^ _ROOT_2
+    state = seed * ROOT_5 ^ _ROOT_3
     done = 0
     while size - done > 16:
         state = fold(load64(address + done) ^ key, load64(address + done + 8) ^ state)

@@ -49,6 +49,10 @@ class Windows(msgspec.Struct, frozen=True, dict=True):
         return self.size_ms == 0
 
     @cached_property
+    def hopping(self) -> bool:
+        return self.size_ms != self.step_ms
+
+    @cached_property
     def pane_ms(self) -> int:
         """How long a pane is, except where the clocks change."""
         return math.gcd(self.size_ms, self.step_ms)
@@ -88,9 +92,6 @@ class Windows(msgspec.Struct, frozen=True, dict=True):
         """The oldest window that ends after this time."""
         return self.windows_of(self.pane_at(time_ms)).start
 
-    def start_ms(self, window: int) -> int:
-        return self.pane_start_ms(self.panes_of(window).start)
-
     def end_ms(self, window: int) -> int:
         return self.pane_start_ms(self.panes_of(window).stop)
 
@@ -101,11 +102,11 @@ class Windows(msgspec.Struct, frozen=True, dict=True):
 
     @cached_property
     def _panes_per_window(self) -> int:
-        return 1 if self.size_ms == self.step_ms else self.size_ms // self.pane_ms
+        return self.size_ms // self.pane_ms if self.hopping else 1
 
     @cached_property
     def _panes_per_step(self) -> int:
-        return 1 if self.size_ms == self.step_ms else self.step_ms // self.pane_ms
+        return self.step_ms // self.pane_ms if self.hopping else 1
 
     @cached_property
     def _origin_ms(self) -> int:

@@ -22,6 +22,7 @@ from .properties import consumer_properties
 _BLOCK_RECORDS = 20_000
 _BLOCK_BYTES = 4 << 20
 _POLL_S = 0.2  # statistics don't end a poll
+_LONGEST_SILENCE_S = 15
 _UNREADABLE = (KafkaError._BAD_MSG, KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED, KafkaError.INVALID_MSG)
 
 # On a name that is not UTF-8, `headers` returns a broken list with an exception set. Python always notices that in
@@ -35,6 +36,7 @@ class _Cursor:
     end_offset: int = 0
     missed: int = 0
     out_of_range: bool = False
+    silent_s: int = 0  # counted in librdkafka's reports, so only while we read
 
 
 class MessageReader:
@@ -73,6 +75,7 @@ class MessageReader:
             return []
         deadline = time.monotonic() + timeout_s
         while True:
+            self._replace_a_silent_client()
             self._skip_deleted_records()
             first = self._consumer.poll(min(_POLL_S, max(0, deadline - time.monotonic())))
             messages = [] if first is None else [first, *self._consumer.consume(_BLOCK_RECORDS - 1, 0)]
@@ -126,6 +129,14 @@ class MessageReader:
         else:
             read_failures.raise_if_fatal(error)
 
+    def _replace_a_silent_client(self) -> None:
+        """After a broker's restart a client has been seen to fetch nothing more, and to report no error."""
+        cursors = self._cursors
+        if any(cursor.silent_s >= _LONGEST_SILENCE_S for cursor in cursors.values()):
+            self.assign({partition: cursor.offset for partition, cursor in cursors.items()})
+            for partition, cursor in cursors.items():
+                self._cursors[partition].missed = cursor.missed
+
     def _skip_deleted_records(self) -> None:
         for partition, cursor in self._cursors.items():
             if cursor.out_of_range:
@@ -148,7 +159,10 @@ class MessageReader:
         report = msgspec.json.decode(self._statistics[-1])
         self._statistics.clear()
         answering = {b["nodeid"] for b in report["brokers"].values() if b["state"] == "UP" and 0 <= b["rxidle"] < 1e6}
+        # In a backlog, a partition may only be waiting for its turn.
+        is_busy = any(not each.silent_s and each.offset < each.end_offset for each in self._cursors.values())
         for partition, cursor in self._cursors.items():
+            cursor.silent_s = 1 if is_busy else cursor.silent_s + 1
             state = report["topics"].get(partition.topic, {}).get("partitions", {}).get(str(partition.number))
             is_fetched = state and state["fetch_state"] == "active" and state["broker"] in answering
             if is_fetched and 0 <= state["ls_offset"] <= cursor.offset:
@@ -171,6 +185,7 @@ class MessageReader:
         # After a failed fetch there is no watermark, and "at the end" must not be claimed on a guess.
         cursor.end_offset = high if high >= 0 else max(cursor.end_offset, next_offset + 1)
         missed, cursor.missed, cursor.offset = cursor.missed, 0, next_offset
+        cursor.silent_s = 0
         headers = list(map(_headers_of, records)) if self._headers else []
         return Block(
             partition,

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from itertools import dropwhile
 
 from ..panes.ledger import BEFORE_ALL, RankingState
+from ..panes.places import Place, held_places, places_from
 from ..panes.store import PaneStore
-from ..panes.views import Place, View, held_places, views
+from ..panes.views import View, views
 from .hot_panes import SKETCH_COST, HotPanes
 
 _OPEN_IN_A_BACKLOG = 64  # snapshots of one ranking, in one flush of one partition
@@ -18,6 +18,7 @@ class Due:
     def __init__(self, store: PaneStore, state: RankingState, hot: HotPanes) -> None:
         self._store, self._state, self._hot = store, state, hot
         self._windows = state.definition.windows
+        self.view_cost = SKETCH_COST + SKETCH_COST // 4 * (len(self._windows.panes_of(0)) - 1)  # beside its size
 
     def amended(self) -> Iterator[View]:
         """Closed windows that late events changed, and the quiet window after a group that they brought in."""
@@ -34,11 +35,13 @@ class Due:
         It stops when the budget is spent, so that the transaction ends in time. The next flush goes on from there.
         """
         state, first_open = self._state, self._state.first_open
-        for view in self._views(self._walk(state.closed_below, first_open, lookback=1)):
+        for view in self._views(
+            held_places(self._store, state.definition, state.closed_below, first_open, with_quiet=True)
+        ):
             if budget <= 0:
                 state.closed_below = (view.window, view.group)
                 return
-            budget -= view.size + SKETCH_COST
+            budget -= view.size + self.view_cost
             yield view
         state.closed_below = (first_open, b"")
 
@@ -62,7 +65,8 @@ class Due:
                 break
         yield from self._views(sorted(changed))
         if state.stale_from:
-            stale = self._walk(max(state.stale_from, (first_open, b"")), stop, lookback=0)
+            start = max(state.stale_from, (first_open, b""))
+            stale = held_places(self._store, state.definition, start, stop, with_quiet=False)
             stale = self._views(place for place in stale if place not in changed)
             yield from self._refreshed(stale, budget, _OPEN_IN_A_BACKLOG if backlog else math.inf)
 
@@ -72,14 +76,9 @@ class Due:
             if budget <= 0 or count >= most:
                 state.stale_from = (view.window, view.group)
                 return
-            budget -= view.size + SKETCH_COST
+            budget -= view.size + self.view_cost
             yield view
         state.stale_from, state.stale_again = (BEFORE_ALL, b"") if state.stale_again else None, False
-
-    def _walk(self, start: Place, stop: int, lookback: int) -> Iterator[Place]:
-        """From a window and group on, each window below `stop`, for the groups in it or so many windows before."""
-        places = held_places(self._store, self._state.definition, range(start[0], stop), lookback)
-        return _from(start, places)
 
     def _changed(self, wanted: range) -> Iterator[Place]:
         """In these windows, some more than once."""
@@ -91,8 +90,4 @@ class Due:
     def _views(self, places: Iterable[Place]) -> Iterator[View]:
         """Nothing for a window that has lost a pane to `history`: what is left would replace a true snapshot."""
         first_whole: Place = (self._windows.windows_of(self._state.floor_pane - 1).stop, b"")
-        return views(self._store, self._state, _from(first_whole, places))
-
-
-def _from(first: Place, places: Iterable[Place]) -> Iterator[Place]:
-    return dropwhile(lambda place: place < first, places)
+        return views(self._store, self._state, places_from(first_whole, iter(places)))

@@ -54,7 +54,7 @@ class HotPanes:
         self._clock_ms = max(self._clock_ms, partial.clock_ms)
         late_below = BEFORE_ALL if partial.forwarded else windows.panes_of(self._state.closed_below[0] - 1).stop
         places, newest = list(zip(partial.panes, partial.groups, strict=True)), self._newest_pane
-        hops = windows.size_ms != windows.step_ms
+        hops = windows.hopping
         cold = [place for place in places if floor <= place[0] <= newest and place not in self._hot]
         stored = dict(zip(cold, self._store.values(self._name, cold), strict=True))
         for place, events, sketch in zip(places, partial.events, partial.sketches, strict=True):

@@ -42,9 +42,8 @@ class MergePartition:
         self._patience = Patience(self.ledger)
 
     def has_news(self, now_ms: int) -> bool:
-        if self.behind or self._patience.lasts(now_ms):
-            return self.behind
-        return bool(self.waiting) or any(each.stale_from for each in self.ledger.rankings.values())
+        unpublished = bool(self.waiting) or any(each.stale_from for each in self.ledger.rankings.values())
+        return self.behind or (unpublished and not self._patience.lasts(now_ms))
 
     @property
     def resume_offset(self) -> int:
@@ -93,7 +92,7 @@ class MergePartition:
         cost = 0
         while self.waiting and cost < budget and not self.waiting.next_reset:
             *_, packed, message = self._take()
-            cost += len(packed)
+            cost += len(packed) + SKETCH_COST
             if not isinstance(message, Partial):
                 continue
             name = message.definition.name
@@ -134,7 +133,7 @@ class MergePartition:
             self.tally.update([(definition.name, snapshot.status) for snapshot in snapshots])
             yield from alerts.judge(batch, first_open)
             self.leaders.note(state, batch, snapshots)
-            cost += sum(view.size for view in batch) + SKETCH_COST * len(batch)
+            cost += sum(view.size for view in batch) + due.view_cost * len(batch)
         yield from expire(output, state, self.ledger.clock_ms)
         self.tally[definition.name, "late"] += hot.late_events
         self.tally[definition.name, "expired"] += hot.expired_events

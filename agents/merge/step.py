@@ -15,8 +15,8 @@ from .waiting import Waiting
 if TYPE_CHECKING:
     from .job import MergeJob
 
-_FULL_BYTES = 256 * 2**20  # of waiting messages, on disk
-# In bytes of sketches. One bounds the memory of a flush, the other keeps it far inside the transaction's timeout.
+_FULL_BYTES = 256 * 2**20  # of waiting messages, in scratch files
+# In bytes of sketches. One bounds the memory of a flush, the other keeps it inside the transaction's timeout.
 _PARTITION_BUDGET = 64 * 2**20
 _FLUSH_BUDGET = 192 * 2**20
 _TRIM_EVERY_MS = 300_000

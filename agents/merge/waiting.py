@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from typing import IO, NamedTuple
 
 from ..messages import Delivery, Message, Reset
@@ -55,4 +56,5 @@ class Waiting:
         return Delivery(entry.first_offset, entry.last_offset, packed, unpack(packed, Message))
 
     def close(self) -> None:
-        self._file.close()
+        with suppress(OSError):  # of writing what nobody will read, to a full disk
+            self._file.close()

@@ -26,6 +26,8 @@ CREATE TABLE IF NOT EXISTS position (only INTEGER PRIMARY KEY, topic_id TEXT, ne
 """
 _BULK_ROWS = (64, 8, 1)  # few, so that each statement is prepared once
 _BULK_BYTES = 2**17  # a prepared statement keeps its last values in memory
+_GROUPS_AHEAD = 256
+_AFTER_ALL = b"\xff\xff"  # above any group
 _KEY = "kind = ? AND ranking = ? AND number = ? AND grp = ?"
 _RANGE = "ranking = ? AND number >= ? AND number < ?"
 
@@ -59,6 +61,22 @@ class PaneStore:
     def places(self, ranking: str, numbers: range) -> Iterator[tuple[int, bytes]]:
         """The number and group of each pane, in order."""
         return self._select("number, grp", Kind.PANE, ranking, numbers, "ORDER BY number, grp")
+
+    def groups(self, ranking: str, numbers: range, first: bytes) -> Iterator[bytes]:
+        """The groups of these panes in order, from the first on. It reads only so far ahead in each pane."""
+        # Without the plus, SQLite would search the whole range again for each pane.
+        in_pane = f"kind = {Kind.PANE:d} AND r.ranking = p.ranking AND r.number = +p.number AND grp >= :first"
+        panes = "p.ranking = :ranking AND p.number >= :start AND p.number < :stop"
+        ahead = f"""SELECT min((SELECT grp FROM rows r WHERE {in_pane} ORDER BY grp LIMIT 1 OFFSET {_GROUPS_AHEAD}))
+            FROM panes p WHERE {panes}"""
+        page = f"SELECT DISTINCT grp FROM panes p CROSS JOIN rows r ON {in_pane} AND grp <= :last WHERE {panes}"
+        bounds = {"ranking": ranking, "start": numbers.start, "stop": numbers.stop, "first": first}
+        while True:
+            (last,) = self._database.execute(ahead, bounds).fetchone()
+            yield from sorted(row[0] for row in self._database.execute(page, bounds | {"last": last or _AFTER_ALL}))
+            if last is None:
+                return
+            bounds["first"] = last + b"\0"
 
     def values(self, ranking: str, places: Sequence[tuple[int, bytes]]) -> Iterator[bytes | None]:
         """The pane of each number and group."""

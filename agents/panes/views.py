@@ -1,8 +1,7 @@
 """Windows as they stand in a pane store: their sketches, and snapshots of those."""
 
 from collections.abc import Collection, Iterable, Iterator
-from itertools import chain, groupby, islice
-from operator import itemgetter
+from itertools import islice
 from typing import Any, Protocol, TypeVar
 
 import msgspec
@@ -14,6 +13,7 @@ from ..entry_lists import entry_lists
 from ..messages import NO_GROUP, OVERFLOW_GROUP, Definition
 from ..snapshots import VERSION, Encoded, Snapshot
 from .ledger import RankingState
+from .places import Place
 from .rows import Kind, events_of, sketch_of
 from .store import PaneStore
 
@@ -21,9 +21,6 @@ _BATCH_BYTES = 4 * 2**20
 _BATCH_VIEWS = 256
 
 _encode = msgspec.json.Encoder().encode
-
-
-Place = tuple[int, bytes]  # a window and a group
 
 
 class _Sized(Protocol):
@@ -50,7 +47,7 @@ def views(store: PaneStore, state: RankingState, places: Iterable[Place]) -> Ite
     while some := list(islice(places, _BATCH_VIEWS)):
         reach = range(windows.panes_of(some[0][0]).start, windows.panes_of(some[-1][0]).stop)
         full = set(store.numbers(Kind.FULL, name, reach) if state.definition.group_names else ())
-        if windows.size_ms == windows.step_ms and not full and not state.missed_some_of(reach):
+        if not windows.hopping and not full and not state.missed_some_of(reach):
             for (window, group), value in zip(some, store.values(name, some), strict=True):
                 if value:
                     yield View(window, group, [sketch_of(value)], events_of(value), len(value))
@@ -68,25 +65,6 @@ def _view(store: PaneStore, state: RankingState, window: int, group: bytes, full
     return View(
         window, group, [*map(sketch_of, values)], sum(map(events_of, values)), sum(map(len, values)), incomplete
     )
-
-
-def held_places(store: PaneStore, definition: Definition, wanted: range, lookback: int = 0) -> Iterator[Place]:
-    """In order, each of these windows with the groups that it holds, or that so many windows before it do."""
-    if not wanted:
-        return
-    windows, window = definition.windows, wanted.start
-    panes = range(windows.panes_of(window - lookback).start, windows.panes_of(wanted.stop - 1).stop)
-    stops: dict[bytes, int] = {}  # for each group, the first window that the panes so far don't bring it into
-    for pane, rows in chain(groupby(store.places(definition.name, panes), itemgetter(0)), [(None, ())]):
-        held = range(wanted.stop, 0) if pane is None else windows.windows_of(pane)
-        while window < held.start and stops:
-            for group in sorted(stops):
-                yield window, group
-            window += 1
-            stops = {group: stop for group, stop in stops.items() if stop > window}
-        window = max(window, held.start)
-        for _, group in rows:
-            stops[group] = held.stop + lookback
 
 
 def batches(runs: Iterable[Run]) -> Iterator[list[Run]]:

@@ -42,7 +42,7 @@ def test_a_backlog_of_reports_alone_takes_several_flushes(monkeypatch):
     world = World(make_settings({"top": {}}), merge_partitions=1)
     world.start("count")
     world.run(400).start("merge")
-    world.run(30)
+    world.run(90)
     ledgers = world.kafka.committed(NAMES.panes)
     revisions = [int.from_bytes(entry.value[1:9], "little") for entry in ledgers]
     assert revisions[0] < 100 < 400 < revisions[-1]

@@ -40,8 +40,8 @@ def test_old_events_are_merged_every_15_seconds_and_as_soon_as_the_backlog_ends(
 
 
 def test_recent_events_wait_a_tenth_of_their_age():
-    *_, world = replay([at(0)] * 9)
-    assert pane_writes(world) >= 4
+    *_, world = replay([at(-30)] * 25)
+    assert 4 <= pane_writes(world) <= 7
 
 
 def test_a_window_that_closes_ends_the_wait():
@@ -64,6 +64,7 @@ def test_no_more_waits_than_the_limit(monkeypatch):
 def test_what_waits_is_not_lost(what):
     rounds = replay([at(-DAY_S)] * 30)
     world = [next(rounds) for _ in range(9)][-1]
+    assert max(totals(world)) < 4
     if what == "restart":
         world.restart()
     else:

@@ -13,12 +13,16 @@ ZONES = ["Europe/Berlin", "America/Sao_Paulo", "Asia/Kathmandu", "Australia/Lord
 TIMES = st.integers(1_250_000_000_000, 1_900_000_000_000)
 
 
+def start_of(windows, window):
+    return windows.pane_start_ms(windows.panes_of(window).start)
+
+
 def ms(text):
     return int(datetime.fromisoformat(text).timestamp() * 1000)
 
 
 def spans(windows, time_ms):
-    return [(windows.start_ms(each), windows.end_ms(each)) for each in windows.windows_of(windows.pane_at(time_ms))]
+    return [(start_of(windows, each), windows.end_ms(each)) for each in windows.windows_of(windows.pane_at(time_ms))]
 
 
 @given(st.integers(1, 12), st.integers(1, 12), st.integers(-(10**7), 10**7))
@@ -28,7 +32,7 @@ def test_hopping_windows_are_those_that_hold_the_time(size, step, time_ms):
     expected = [(start, start + size_ms) for start in starts if start <= time_ms < start + size_ms]
     windows = Windows(size_ms, step_ms)
     assert spans(windows, time_ms) == expected
-    assert windows.start_ms(windows.first_unfinished(time_ms)) == expected[0][0]
+    assert start_of(windows, windows.first_unfinished(time_ms)) == expected[0][0]
 
 
 @pytest.mark.parametrize(

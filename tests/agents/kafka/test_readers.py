@@ -16,6 +16,7 @@ from tests.agents.kafka.reading import HEADERS, Writer, numbered, open_reader, r
 from tests.brokers import wait_until
 from topstream.agents.blocks import Partition
 from topstream.agents.failures import FatalError
+from topstream.agents.kafka import message_reader
 
 
 @pytest.fixture(params=["blocks", "messages"])
@@ -181,6 +182,22 @@ def test_resting_partitions_report_about_once_a_second(broker, reader):
     )
     assert set(first) == set(later) == {(empty, 0, 0, 0), (filled, 0, 5, 5)}
     assert all(2 <= later.count(report) <= 4 for report in later)
+
+
+def test_a_client_that_stops_fetching_a_partition_is_replaced(broker, monkeypatch):
+    monkeypatch.setattr(message_reader, "_LONGEST_SILENCE_S", 3)
+    stuck, other = new_partitions(broker, 2)
+    writer = Writer(broker.address)
+    written = writer.write(stuck, numbered(5))
+    with closing(open_reader("messages", broker.address)) as reader:
+        reader.assign({stuck: 0, other: 0})
+        blocks = read_until(reader, {stuck: 5, other: 0})
+        client = reader._consumer
+        blocks += read_for(reader, 5)
+        assert reader._consumer is client
+        client.incremental_unassign([TopicPartition(*stuck)])
+        written += writer.write(stuck, numbered(5))
+        assert records_in(blocks + read_until(reader, {stuck: 10})) == written
 
 
 def test_assign_drops_what_was_fetched(broker, reader):

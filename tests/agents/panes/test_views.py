@@ -1,13 +1,15 @@
 import sqlite3
+from itertools import islice, product
 
 from hypothesis import given
 from hypothesis import strategies as st
 
 from topstream.agents.messages import define
 from topstream.agents.panes.ledger import RankingState
+from topstream.agents.panes.places import held_places
 from topstream.agents.panes.rows import Change, Key, Kind, pane_value
 from topstream.agents.panes.store import PaneStore
-from topstream.agents.panes.views import held_places, views
+from topstream.agents.panes.views import views
 from topstream.config.loading import parse_job
 
 GROUPS = [b"", b"a", b"b"]
@@ -28,16 +30,34 @@ def store_of(places, full=()):
     return store
 
 
-@given(st.sets(PLACES), SHAPES, st.integers(-9, 9), st.integers(-9, 15), st.integers(0, 1))
-def test_a_window_is_listed_with_the_groups_that_it_or_the_one_before_holds(places, shape, start, stop, lookback):
+@given(st.sets(PLACES), SHAPES, PLACES, st.integers(-9, 15), st.booleans())
+def test_a_window_is_listed_with_the_groups_that_it_or_the_one_before_holds(places, shape, start, stop, quiet):
     size, step = shape
     expected = [
         (window, group)
-        for window in range(start, stop)
+        for window in range(start[0], stop)
         for group in GROUPS
-        if any((pane, group) in places for pane in range((window - lookback) * step, window * step + size))
+        if (window, group) >= start
+        and any((pane, group) in places for pane in range((window - quiet) * step, window * step + size))
     ]
-    assert list(held_places(store_of(places), definition_of(*shape), range(start, stop), lookback)) == expected
+    assert list(held_places(store_of(places), definition_of(*shape), start, stop, with_quiet=quiet)) == expected
+
+
+def test_the_first_groups_of_a_hopping_window_take_no_more_steps_when_more_follow():
+    def steps(groups):
+        store, taken = store_of(product(range(5), (b"%05d" % group for group in range(groups)))), []
+        store._database.set_progress_handler(lambda: taken.append(1), 100)
+        places = held_places(store, definition_of(5, 1), (0, b""), 1, with_quiet=False)
+        assert len(list(views(store, RankingState(definition_of(5, 1)), islice(places, 10)))) == 10
+        return len(taken)
+
+    assert 0 < steps(5000) <= 1.1 * steps(500)
+
+
+def test_many_groups_of_a_hopping_window_come_once_each_and_in_order():
+    places = {(pane, b"%d" % group) for pane in range(3) for group in range(0, 2000, pane + 2)} | {(1, b"\xff")}
+    found = held_places(store_of(places), definition_of(3, 1), (0, b"11"), 1, with_quiet=False)
+    assert list(found) == sorted({(0, group) for _, group in places if group >= b"11"})
 
 
 @given(st.sets(PLACES), st.sets(st.integers(0, 12), max_size=2), SHAPES, st.integers(0, 120))

@@ -35,9 +35,8 @@ class Due:
         It stops when the budget is spent, so that the transaction ends in time. The next flush goes on from there.
         """
         state, first_open = self._state, self._state.first_open
-        for view in self._views(
-            held_places(self._store, state.definition, state.closed_below, first_open, with_quiet=True)
-        ):
+        places = held_places(self._store, state.definition, state.closed_below, first_open, with_quiet=True)
+        for view in self._views(places):
             if budget <= 0:
                 state.closed_below = (view.window, view.group)
                 return

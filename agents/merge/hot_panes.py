@@ -54,7 +54,6 @@ class HotPanes:
         self._clock_ms = max(self._clock_ms, partial.clock_ms)
         late_below = BEFORE_ALL if partial.forwarded else windows.panes_of(self._state.closed_below[0] - 1).stop
         places, newest = list(zip(partial.panes, partial.groups, strict=True)), self._newest_pane
-        hops = windows.hopping
         cold = [place for place in places if floor <= place[0] <= newest and place not in self._hot]
         stored = dict(zip(cold, self._store.values(self._name, cold), strict=True))
         for place, events, sketch in zip(places, partial.events, partial.sketches, strict=True):
@@ -64,9 +63,8 @@ class HotPanes:
             cost += SKETCH_COST // 8
             if not (hot := self._hot.get(place)):
                 hot = self._begin(place, stored.get(place))
-                cost += (max(hot.old_size, len(sketch)) + SKETCH_COST) * (
-                    self._merges_to_publish(*place) if hops else 1
-                )
+                merges = self._merges_to_publish(*place) if windows.hopping else 1
+                cost += (max(hot.old_size, len(sketch)) + SKETCH_COST) * merges
             hot.events += events
             hot.sketches.append(sketch)
             hot.size += len(sketch)

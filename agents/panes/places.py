@@ -13,7 +13,7 @@ Place = tuple[int, bytes]  # a window and a group
 def held_places(
     store: PaneStore, definition: Definition, start: Place, stop: int, *, with_quiet: bool
 ) -> Iterator[Place]:
-    """In order, from `start` on, each window below `stop` with its groups. `with_quiet` adds the last window's."""
+    """In order, from `start` on, each window below `stop` with its groups. `with_quiet` adds the prior window's."""
     if start[0] >= stop:
         return iter(())
     if definition.windows.hopping:

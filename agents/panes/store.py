@@ -2,13 +2,13 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
 from itertools import chain, groupby
 from operator import itemgetter
 
 from msgspec.structs import astuple
 
 from ..packing import unpack
+from . import bulk
 from .ledger import BEFORE_ALL, Ledger
 from .rows import LEDGER_KEY, Change, Key, Kind, written_ms_of
 
@@ -24,8 +24,6 @@ CREATE TABLE IF NOT EXISTS panes (ranking TEXT, number INTEGER, written_ms INTEG
 CREATE INDEX IF NOT EXISTS by_age ON panes (ranking, written_ms);
 CREATE TABLE IF NOT EXISTS position (only INTEGER PRIMARY KEY, topic_id TEXT, next_offset INTEGER, synced_ms INTEGER);
 """
-_BULK_ROWS = (64, 8, 1)  # few, so that each statement is prepared once
-_BULK_BYTES = 2**17  # a prepared statement keeps its last values in memory
 _GROUPS_AHEAD = 256
 _AFTER_ALL = b"\xff\xff"  # above any group
 _KEY = "kind = ? AND ranking = ? AND number = ? AND grp = ?"
@@ -82,8 +80,7 @@ class PaneStore:
         """The pane of each number and group."""
         query = f"""SELECT value FROM (VALUES {{}}) LEFT JOIN rows
             ON kind = {Kind.PANE:d} AND ranking = ? AND number = column1 AND grp = column2"""
-        cursors = self._in_bulk(query, 2, list(chain.from_iterable(places)), ranking)
-        return map(itemgetter(0), chain.from_iterable(cursors))
+        return map(itemgetter(0), bulk.select(self._database, query, 2, list(chain.from_iterable(places)), ranking))
 
     def largest_groups(self, ranking: str, numbers: range, limit: int) -> list[bytes]:
         order = f"GROUP BY grp ORDER BY sum(length(value)) DESC LIMIT {limit:d}"
@@ -162,8 +159,8 @@ class PaneStore:
             if key.kind == Kind.PANE:
                 panes[key.ranking, key.number] = (key.ranking, key.number, written_ms_of(value))
         query = "INSERT INTO rows VALUES {} ON CONFLICT DO UPDATE SET value = excluded.value"
-        list(self._in_bulk(query, 5, rows, most=max(1, _BULK_BYTES // max(1, *map(len, rows[4::5])))))
-        list(self._in_bulk("REPLACE INTO panes VALUES {}", 3, list(chain.from_iterable(panes.values()))))
+        bulk.insert(self._database, query, 5, rows, row_bytes=max(map(len, rows[4::5])))
+        bulk.insert(self._database, "REPLACE INTO panes VALUES {}", 3, list(chain.from_iterable(panes.values())))
 
     def _delete(self, changes: Iterable[Change]) -> None:
         keys = [change.key for change in changes]
@@ -174,21 +171,6 @@ class PaneStore:
             {(key.ranking, key.number) for key in keys if key.kind == Kind.PANE},
         )
 
-    def _in_bulk(
-        self, query: str, width: int, fields: list[object], *others: object, most: int = _BULK_ROWS[0]
-    ) -> Iterator[sqlite3.Cursor]:
-        """Runs a query with rows of these fields for `{}`, many at a time: a statement costs more than a row does."""
-        done = 0
-        for rows in _BULK_ROWS:
-            while rows <= most and len(fields) - done >= (size := rows * width):
-                yield self._database.execute(_with_rows(query, rows, width), [*fields[done : done + size], *others])
-                done += size
-
     def _select(self, columns: str, kind: int, ranking: str, numbers: range, rest: str = "") -> sqlite3.Cursor:
         query = f"SELECT {columns} FROM rows WHERE kind = ? AND {_RANGE} {rest}"
         return self._database.execute(query, (kind, ranking, numbers.start, numbers.stop))
-
-
-@cache
-def _with_rows(query: str, rows: int, width: int) -> str:
-    return query.format(",".join([f"({','.join('?' * width)})"] * rows))

@@ -72,6 +72,13 @@ def test_a_view_holds_its_own_panes_however_many_are_asked_for(places, full, sha
         assert view.incomplete == any(pane in full and (pane, group) not in places for pane in panes)
 
 
+def test_panes_of_any_size_are_stored_together():
+    store, values = store_of([]), [pane_value(0, 1, bytes(size)) for size in [0] * 70 + [10**6] + [5000] * 70]
+    for some in (range(70), range(141), range(71, 141)):
+        store.apply([Change(Key(Kind.PANE, "top", pane), values[pane]) for pane in some])
+    assert list(store.values("top", [(pane, b"") for pane in range(142)])) == [*values, None]
+
+
 @given(st.lists(st.tuples(PLACES, st.booleans()), max_size=200))
 def test_of_several_changes_to_one_pane_the_last_stands(edits):
     store = store_of([])

@@ -89,4 +89,4 @@ class Due:
     def _views(self, places: Iterable[Place]) -> Iterator[View]:
         """Nothing for a window that has lost a pane to `history`: what is left would replace a true snapshot."""
         first_whole: Place = (self._windows.windows_of(self._state.floor_pane - 1).stop, b"")
-        return views(self._store, self._state, places_from(first_whole, iter(places)))
+        return views(self._store, self._state, places_from(first_whole, places))

@@ -37,7 +37,7 @@ class MergePartition:
         self.tally: Counter[tuple[str, str]] = Counter()  # by ranking: late, expired, overflow, open and closed
         self.next_offset = self.end_offset = self.ledger.resume_offset
         self.waiting = waiting
-        self.behind = any(state.closed_below[0] < state.first_open for state in self.ledger.rankings.values())
+        self.behind = self._has_windows_to_close()
         self._assembler = Assembler()
         self._patience = Patience(self.ledger)
 
@@ -79,12 +79,13 @@ class MergePartition:
                 cost += yield from self._publish(output, state, changes, budget // len(ledger.rankings))
         if not self.waiting:
             self._patience.start_over()
-        self.behind = bool(self.waiting) or any(
-            each.closed_below[0] < each.first_open for each in ledger.rankings.values()
-        )
+        self.behind = bool(self.waiting) or self._has_windows_to_close()
         ledger.resume_offset = self.resume_offset
         yield from output.write([Change(LEDGER_KEY, pack(ledger), len(self._store.get(LEDGER_KEY) or b""))])
         return cost
+
+    def _has_windows_to_close(self) -> bool:
+        return any(state.closed_below[0] < state.first_open for state in self.ledger.rankings.values())
 
     def _take_messages(self, budget: int) -> tuple[dict[str, HotPanes], int]:
         """Stops at a reset, which gets flushes of its own."""

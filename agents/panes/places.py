@@ -1,6 +1,6 @@
 """Which groups each window holds, found at a cost in proportion to how many are taken."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import dropwhile, groupby
 from operator import itemgetter
 
@@ -21,7 +21,7 @@ def held_places(
     return places_from(start, _tumbling(store, definition.name, range(start[0] - with_quiet, stop), with_quiet))
 
 
-def places_from(first: Place, places: Iterator[Place]) -> Iterator[Place]:
+def places_from(first: Place, places: Iterable[Place]) -> Iterator[Place]:
     return dropwhile(lambda place: place < first, places)
 
 

@@ -92,10 +92,8 @@ class PaneStore:
     def numbers(self, kind: int, ranking: str, numbers: range) -> list[int]:
         return [row[0] for row in self._select("DISTINCT number", kind, ranking, numbers)]
 
-    def scan(self, ranking: str, numbers: range, group: bytes | None = None) -> Iterator[tuple[int, bytes]]:
-        """The number and value of one group's panes, or of all groups', oldest first."""
-        if group is None:
-            return self._select("number, value", Kind.PANE, ranking, numbers, "ORDER BY number")
+    def scan(self, ranking: str, numbers: range, group: bytes) -> Iterator[tuple[int, bytes]]:
+        """The number and value of one group's panes, oldest first."""
         query = """SELECT p.number, value FROM panes p CROSS JOIN rows r
             ON kind = ? AND r.ranking = p.ranking AND r.number = p.number AND grp = ?
             WHERE p.ranking = ? AND p.number >= ? AND p.number < ? ORDER BY p.number"""

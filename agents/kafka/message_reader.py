@@ -37,6 +37,8 @@ class _Cursor:
     missed: int = 0
     out_of_range: bool = False
     silent_s: int = 0  # counted in librdkafka's reports, so only while we read
+    was_fetched: bool = True  # by the last report
+    epoch: int = -1  # of the leader that wrote the last record
 
 
 class MessageReader:
@@ -57,17 +59,21 @@ class MessageReader:
         self._statistics: list[str] = []
 
     def assign(self, offsets: Mapping[Partition, int]) -> None:
+        self._connect({partition: _Cursor(offset) for partition, offset in offsets.items()})
+
+    def _connect(self, cursors: dict[Partition, _Cursor]) -> None:
         # A new client has no fetch to wait for and nothing stale in its queue, and no client costs nothing.
         self.close()
-        self._cursors = {partition: _Cursor(offset) for partition, offset in offsets.items()}
+        self._cursors = cursors
         self._errors, self._statistics = [], []
-        if offsets:
+        if cursors:
             callbacks = {"error_cb": self._errors.append, "stats_cb": self._statistics.append}
             try:
                 self._consumer = Consumer(self._properties | callbacks)
             except KafkaException as error:
                 raise FatalError(f"The settings under kafka can't be used: {error.args[0].str()}") from None
-            self._consumer.incremental_assign([TopicPartition(*key, offset) for key, offset in offsets.items()])
+            starts = [TopicPartition(*key, each.offset, leader_epoch=each.epoch) for key, each in cursors.items()]
+            self._consumer.incremental_assign(starts)
 
     def read(self, timeout_s: float) -> list[Block]:
         if self._consumer is None:
@@ -133,9 +139,9 @@ class MessageReader:
         """After a broker's restart a client has been seen to fetch nothing more, and to report no error."""
         cursors = self._cursors
         if any(cursor.silent_s >= _LONGEST_SILENCE_S for cursor in cursors.values()):
-            self.assign({partition: cursor.offset for partition, cursor in cursors.items()})
-            for partition, cursor in cursors.items():
-                self._cursors[partition].missed = cursor.missed
+            self._connect(
+                {key: _Cursor(old.offset, missed=old.missed, epoch=old.epoch) for key, old in cursors.items()}
+            )
 
     def _skip_deleted_records(self) -> None:
         for partition, cursor in self._cursors.items():
@@ -165,7 +171,9 @@ class MessageReader:
             cursor.silent_s = 1 if is_busy else cursor.silent_s + 1
             state = report["topics"].get(partition.topic, {}).get("partitions", {}).get(str(partition.number))
             is_fetched = state and state["fetch_state"] == "active" and state["broker"] in answering
-            if is_fetched and 0 <= state["ls_offset"] <= cursor.offset:
+            # Just after a reconnection, the offsets in a report are still those from before it.
+            was_fetched, cursor.was_fetched = cursor.was_fetched, bool(is_fetched)
+            if is_fetched and was_fetched and 0 <= state["ls_offset"] <= cursor.offset:
                 yield self._block(partition, [], cursor.offset)
         if answering:
             self._check_access(report["topics"])
@@ -186,6 +194,8 @@ class MessageReader:
         cursor.end_offset = high if high >= 0 else max(cursor.end_offset, next_offset + 1)
         missed, cursor.missed, cursor.offset = cursor.missed, 0, next_offset
         cursor.silent_s = 0
+        if records and (epoch := records[-1].leader_epoch()) is not None:
+            cursor.epoch = epoch
         headers = list(map(_headers_of, records)) if self._headers else []
         return Block(
             partition,

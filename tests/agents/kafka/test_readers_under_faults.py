@@ -38,7 +38,10 @@ def test_no_broker_means_no_blocks_and_no_noise(open_both, capfd, caplog):
     assert (capfd.readouterr().err, caplog.text) == ("", "")
 
 
-def test_a_broker_that_hangs_restarts_and_loses_its_last_records(java, tmp_path, open_both, caplog):
+@pytest.mark.parametrize("outlasts_the_client", [False, True])
+def test_a_broker_that_hangs_restarts_and_loses_its_last_records(
+    java, tmp_path, open_both, caplog, outlasts_the_client
+):
     with Broker(tmp_path) as broker:
         partition = Partition(broker.create_topic("events"), 0)
         segment = tmp_path / "data" / "events-0" / f"{0:020}.log"
@@ -57,6 +60,9 @@ def test_a_broker_that_hangs_restarts_and_loses_its_last_records(java, tmp_path,
 
         broker.kill()
         assert_silent(readers)
+        client = readers[1]._consumer
+        while outlasts_the_client and readers[1]._consumer is client:
+            assert readers[1].read(0.5) == []
         os.truncate(segment, kept_bytes)
         broker.start()
         # The log grows past the old offset, so only the leader epoch gives the loss away.

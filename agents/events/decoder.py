@@ -32,6 +32,15 @@ class Decoder:
         self.needs_keys = bool(key_paths)
         self.header_names = tuple(self._headers.values())
 
+    def look_up_schemas(self, block: Block) -> bool:
+        """Asks the registry for the block's schemas, for about a second at most. May raise UnavailableError.
+
+        Returns True once `decode` needs no I/O for this block, and False if this must be called again.
+        """
+        if isinstance(self._values, FramedDecoder) and not self._values.look_up_schemas(block.values.column):
+            return False
+        return self._keys is None or block.keys is None or self._keys.look_up_schemas(block.keys.column)
+
     def decode(self, block: Block) -> Events:
         events = self._values.decode(block.values.column)
         fields, records, undecodable = dict(events.fields), events.records, dict(events.undecodable)
@@ -54,6 +63,9 @@ class _KeyDecoder:
         self._framed = FramedDecoder(Registry(registry), list(self._inner.values()), None) if registry else None
         self._whole = [path for path in paths if len(parse_path(path)) == 1]
         self._json = JsonDecoder([inner for path, inner in self._inner.items() if path not in self._whole])
+
+    def look_up_schemas(self, keys: Column) -> bool:
+        return self._framed is None or self._framed.look_up_schemas(keys)
 
     def decode(self, keys: Column, held: Ints, count: int) -> dict[str, Values]:
         parts: dict[str, list[tuple[Values, Ints]]] = {path: [] for path in self._inner}

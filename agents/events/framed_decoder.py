@@ -55,6 +55,17 @@ class FramedDecoder:
         if kind:
             _decoder_class(kind)  # a missing extra shows at start, and no event waits for the compiler
 
+    def look_up_schemas(self, values: Column) -> bool:
+        """Asks the registry about these records' ids for about a second. Returns whether it got through them all."""
+        deadline_s = self._clock_s() + 1.0
+        ids, verdicts = _schema_ids(values.data, values.offsets)
+        distinct, counts = np.unique(ids[verdicts == DECODED], return_counts=True)
+        for schema_id, records in zip(distinct.tolist(), counts.tolist(), strict=True):
+            if self._clock_s() >= deadline_s:
+                return False
+            self._decoder(schema_id, records)
+        return True
+
     def decode(self, values: Column) -> Events:
         if self._clock_s() >= self._forget_at_s or len(self._unknown) + len(self._passed_over) > _REMEMBERED_IDS:
             self._unknown, self._passed_over, self._forget_at_s = set(), set(), self._clock_s() + _UNKNOWN_FOR_S

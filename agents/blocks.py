@@ -1,7 +1,7 @@
 """What is read from Kafka: blocks of records as arrays, and the readers that deliver them."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -14,6 +14,14 @@ _PATIENCE_S = 10
 class Partition(NamedTuple):
     topic: str
     number: int
+
+
+class UnreadableBatch(NamedTuple):
+    """A record batch that a reader passed over, because no attempt to read it can succeed."""
+
+    first_offset: int
+    offsets: int  # how many were passed over
+    reason: str  # one of a few fixed texts, so it can be a metric's label
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -39,10 +47,11 @@ class Block:
     offsets: Ints
     next_offset: int  # where reading goes on: past transaction markers, aborted records and compaction holes
     end_offset: int  # the high watermark, as last heard from the broker
-    missed: int = 0  # offsets before this block that were deleted before we read them
+    missed: int = 0  # offsets before this block that were deleted before we read them, or are in `unreadable`
     keys: NullableColumn | None = None  # only if the reader was asked for them
     headers: Mapping[str, NullableColumn] = field(default_factory=dict)  # those asked for; the last of each name
     stable_offset: int | None = None  # where the first open transaction begins, if the reader knows
+    unreadable: Sequence[UnreadableBatch] = ()  # those just before this block's records
 
     def __len__(self) -> int:
         return len(self.offsets)
@@ -73,7 +82,13 @@ class Reader(Protocol):
         """Returns as soon as there are blocks, or with none after the timeout, also while the broker is down.
 
         A partition that stays at its end gives an empty block about once a second, as long as its broker answers.
+        An offset beyond the end of its log raises AbortedError: the topic was created again, or Kafka lost records.
         """
+        ...
+
+    @property
+    def trouble(self) -> str | None:
+        """Why an assigned partition can't be fetched at present, or None if all can. Any thread may ask."""
         ...
 
     def close(self) -> None: ...

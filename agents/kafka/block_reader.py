@@ -50,6 +50,11 @@ class BlockReader:
             raise failure.exceptions[0] if isinstance(failure, ExceptionGroup) else failure
         return self._take_blocks(fetcher)
 
+    @property
+    def trouble(self) -> str | None:
+        fetching = self._fetching
+        return fetching[0].trouble if fetching else None
+
     def close(self) -> None:
         self.assign({})
         self._loop.close()

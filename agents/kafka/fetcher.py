@@ -31,6 +31,7 @@ class _Cursor:
     missed: int = 0
     reported_at_s: float | None = None  # None while a report is owed
     served_at_s: float = 0
+    failure: str | None = None  # why the last attempt failed, until a fetch succeeds
 
 
 class Fetcher:
@@ -44,6 +45,11 @@ class Fetcher:
         self._followed: set[Address] = set()
         self._leader_lost = asyncio.Event()
         self._backoff_s = _FIRST_BACKOFF_S
+
+    @property
+    def trouble(self) -> str | None:
+        failures = ((partition, cursor.failure) for partition, cursor in self._cursors.items())
+        return next((read_failures.trouble(partition, cause) for partition, cause in failures if cause), None)
 
     async def run(self) -> None:
         """Ends only when cancelled, or with a group of exceptions that retrying can't cure."""
@@ -91,6 +97,8 @@ class Fetcher:
                         await self._fetch(connection, leaders)
         except UnavailableError as error:
             read_failures.logger.debug("No records: %s", error)
+            for partition in self._led_by(address):
+                self._cursors[partition].failure = str(error)
         self._followed.remove(address)
         for partition in self._led_by(address):
             self._lose_leader(partition)
@@ -125,7 +133,7 @@ class Fetcher:
             if fetched.error:
                 await self._recover(connection, partition, fetched.error)
                 continue
-            cursor.epoch = leaders[partition].epoch
+            cursor.epoch, cursor.failure = leaders[partition].epoch, None
             advance += self._deliver(partition, fetched)
             has_backlog |= cursor.offset < fetched.stable_offset
         if all(cursor.leader for cursor in self._cursors.values()):
@@ -163,4 +171,5 @@ class Fetcher:
             cursor.offset, cursor.reported_at_s = log_start, None
         else:
             read_failures.logger.debug("Fetching %s failed with error %d", partition, error)
+            cursor.failure = f"error {error}"
             self._lose_leader(partition)

@@ -91,6 +91,11 @@ class MessageReader:
             if blocks or time.monotonic() >= deadline:
                 return blocks
 
+    @property
+    def trouble(self) -> str | None:
+        silent = (partition for partition, cursor in self._cursors.items() if cursor.silent_s >= 5)
+        return next((read_failures.trouble(partition, "the broker does not answer") for partition in silent), None)
+
     def close(self) -> None:
         if self._consumer is not None:
             self._consumer.close()

@@ -6,7 +6,7 @@ import re
 from confluent_kafka import KafkaError
 
 from ..blocks import Partition
-from ..failures import FatalError
+from ..failures import AbortedError, FatalError
 
 logger = logging.getLogger("topstream.kafka")
 
@@ -31,10 +31,14 @@ def unreadable(partition: Partition, offset: int, cause: object) -> FatalError:
     return FatalError(f"A record batch in {_name(partition)}, at or after offset {offset}, can't be read: {cause}")
 
 
+def trouble(partition: Partition, cause: object) -> str:
+    return f"{_name(partition)} can't be fetched: {cause}"
+
+
 def offsets_missed(partition: Partition, offset: int, log_start: int) -> int:
-    """For an offset that the broker calls out of range: how far it lies before the log. Behind the log is fatal."""
+    """For an offset that the broker calls out of range: how far it lies before the log, if it does."""
     if offset >= log_start:
-        raise FatalError(
+        raise AbortedError(
             f"Offset {offset} is beyond the end of {_name(partition)}: "
             "the topic was deleted and created again, or Kafka has lost records"
         )

@@ -15,7 +15,7 @@ from tests.agents.kafka.encoding import encode_batch, encode_record
 from tests.agents.kafka.reading import HEADERS, Writer, numbered, open_reader, read_for, read_until, records_in
 from tests.brokers import wait_until
 from topstream.agents.blocks import Partition
-from topstream.agents.failures import FatalError
+from topstream.agents.failures import AbortedError, FatalError
 from topstream.agents.kafka import message_reader
 
 
@@ -224,9 +224,9 @@ def test_deleted_records_are_reported_once(broker, reader):
         assert blocks[0].missed == sum(block.missed for block in blocks) == log_start - 15
 
 
-def test_an_offset_beyond_the_end_is_fatal(broker, reader):
+def test_an_offset_beyond_the_end_makes_the_agent_start_over(broker, reader):
     [partition] = new_partitions(broker)
-    with pytest.raises(FatalError, match=f"Offset 5 is beyond the end of partition 0 of topic {partition.topic}"):
+    with pytest.raises(AbortedError, match=f"Offset 5 is beyond the end of partition 0 of topic {partition.topic}"):
         read(reader, partition, 5, 5)
 
 

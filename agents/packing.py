@@ -12,5 +12,5 @@ def pack(value: Any) -> bytes:
 
 
 def unpack(data: bytes, kind: Any) -> Any:
-    """Raises ValueError for damaged bytes."""
+    """Raises DamagedError if the checksum does not match."""
     return msgspec.msgpack.decode(unsealed(data), type=kind)

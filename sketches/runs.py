@@ -39,7 +39,7 @@ def sketch_runs(
 def merge_runs(sketches: Runs, capacity: int) -> list[bytes]:
     """The merge of each run of stored sketches. One that is alone and cut already passes unread.
 
-    Like all below, raises ValueError for a damaged one that it reads.
+    Like all below, raises DamagedError for a damaged one that it reads.
     """
     to_merge = [len(run) != 1 or not is_cut_to(run[0], capacity) for run in sketches]
     merged = iter(Column(*_merge(*_flatten(list(compress(sketches, to_merge))), capacity, SEED)).to_list())

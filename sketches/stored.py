@@ -17,6 +17,7 @@ import numpy as np
 
 from .column import Bytes, Floats
 from .compiler import BYTES, compiled, inlined, kernel
+from .damage import DamagedError
 from .eviction import rest
 from .keys import key_of
 from .memory import (
@@ -62,7 +63,7 @@ def sealed(body: bytes) -> bytes:
 
 def unsealed(data: bytes) -> memoryview:
     if _seal_of(body := memoryview(data)[:-_CHECKSUM_BYTES]) != data[-_CHECKSUM_BYTES:]:
-        raise ValueError("the checksum does not match: the bytes are damaged or cut short")
+        raise DamagedError("the checksum does not match: the bytes are damaged or cut short")
     return body
 
 
@@ -110,17 +111,17 @@ def write(table: Any, buffer: Bytes, used: int) -> tuple[Bytes, int]:
 
 @compiled
 def checked_capacity(start: int, length: int) -> int:
-    """The capacity of a stored sketch. Raises ValueError unless its header and checksum are sound."""
+    """The capacity of a stored sketch. Raises DamagedError unless its header and checksum are sound."""
     if length < _HEADER_BYTES + _CHECKSUM_BYTES or load16(start) != _MAGIC:
-        raise ValueError("these bytes are not a sketch, or it is cut short")
+        raise DamagedError("these bytes are not a sketch, or it is cut short")
     if load8(start + 2) != VERSION:
-        raise ValueError("the sketch is damaged, or in a format that only a newer topstream reads")
+        raise DamagedError("the sketch is damaged, or in a format that only a newer topstream reads")
     if load64(start + length - _CHECKSUM_BYTES) != hash_bytes(start, length - _CHECKSUM_BYTES, 0):
-        raise ValueError("the sketch's checksum does not match: it is damaged or cut short")
+        raise DamagedError("the sketch's checksum does not match: it is damaged or cut short")
     capacity, size, cells = load32(start + 4), load32(start + 8), load32(start + 12)
     fits = 1 <= capacity <= MAX_CAPACITY and size < size_limit(capacity) and cells <= filter_size(capacity)
     if not fits or cells & (cells - 1):
-        raise ValueError("the sketch claims an impossible size")
+        raise DamagedError("the sketch claims an impossible size")
     return capacity
 
 
@@ -128,25 +129,25 @@ def checked_capacity(start: int, length: int) -> int:
 def absorb(table: Any, start: int, length: int) -> None:
     """Merges a stored sketch into a table. A side that lacks an item adds that item's own cell to count and error.
 
-    After a ValueError the table is of no further use.
+    After a DamagedError the table is of no further use.
     """
     checked_capacity(start, length)
     widths, size, total = load8(start + 3), load32(start + 8), bits_float(load64(start + 16))
     end = start + length - _CHECKSUM_BYTES
     if not 0 <= total <= _MAX_NUMBER:
-        raise ValueError("the sketch holds an impossible total")
+        raise DamagedError("the sketch holds an impossible total")
     lengths, at = _read_numbers(start + _HEADER_BYTES, end, size, widths & 3)
     counts, at = _read_numbers(at, end, size, widths >> 2 & 3)
     errors, at = _read_numbers(at, end, size, widths >> 4 & 3)
     their_cells, at = _read_numbers(at, end, load32(start + 12), widths >> 6)
     if widths & 3 == 3 or lengths.sum() != end - at:
-        raise ValueError("the sketch's items don't fit its length")
+        raise DamagedError("the sketch's items don't fit its length")
 
     indexes = _find_all(table, lengths, at)
     theirs, our_counts, our_errors = np.zeros(table.size, np.bool_), table.counts, table.errors
     for row, index in enumerate(indexes):
         if theirs[index] or errors[row] > counts[row]:
-            raise ValueError("the sketch holds an impossible counter")
+            raise DamagedError("the sketch holds an impossible counter")
         theirs[index] = True
         our_counts[index] += counts[row]
         our_errors[index] += errors[row]
@@ -209,13 +210,13 @@ def _write_numbers(numbers: Floats, at: int) -> int:
 @compiled
 def _read_numbers(at: int, end: int, size: int, width: int) -> tuple[Floats, int]:
     if at + (size << width) > end:
-        raise ValueError("the sketch claims more than its bytes hold")
+        raise DamagedError("the sketch claims more than its bytes hold")
     numbers, sound = np.empty(size), True
     for index in range(size):
         numbers[index] = number = _load_number(at + (index << width), width)
         sound &= (number >= 0) & (number <= _MAX_NUMBER)
     if not sound:
-        raise ValueError("the sketch holds an impossible number")
+        raise DamagedError("the sketch holds an impossible number")
     return numbers, at + (size << width)
 
 

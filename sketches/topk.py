@@ -11,6 +11,7 @@ from . import items as item_bytes
 from .arrays import encode_array, integers_of, is_text
 from .column import Bytes, Column, Floats, Ints
 from .compiler import BYTES, FLOATS, INT, INTS, kernel
+from .damage import DamagedError
 from .eviction import cut, rest
 from .insertion import insert, insert_integers
 from .item_format import MAX_DEPTH, OBJECT
@@ -84,12 +85,12 @@ class TopK:
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        """Raises ValueError for damaged bytes."""
+        """Raises DamagedError, which is a ValueError, for damaged bytes."""
         stored = np.frombuffer(data, np.uint8)
         sketch = cls(_capacity_of(stored))
         _absorb(sketch._table, stored)
         if not item_bytes.are_canonical(held_items(data, sketch._capacity)):
-            raise ValueError("the sketch holds bytes that are no item")
+            raise DamagedError("the sketch holds bytes that are no item")
         return sketch
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from ..blocks import Partition
 from ..messages import Outbox
 from ..metrics import Metrics
-from ..panes.folder import StoreFolder
+from ..panes.folder import StaleStoreError, StoreFolder
 from ..records import Names
 from ..session import Cluster, Session
 from .step import MergeStep
@@ -27,7 +27,7 @@ class MergeJob:
         with self.rebuilding_on_damage():
             stores = self.folder.keep(numbers, now_ms)
             if any(stores[partition.number].next_offset > log.stop for partition, log in logs.items()):
-                raise ValueError("it is ahead of its topic")
+                raise StaleStoreError("it is ahead of its topic")
             ends = {partition: log.stop for partition, log in logs.items()}
             return MergeStep(self, stores, ends, session.reader, outbox, now_ms)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
+from ...sketches.damage import DamagedError
 from ..failures import AbortedError, FatalError
 from ..pulse import Pulse
 from .store import DAMAGE, PaneStore
@@ -23,6 +24,13 @@ _NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONL
 _REBUILDS_IN_VAIN = 3
 _SCRATCH_IN_MEMORY_BYTES = 2**20
 _SLOWEST_CHECK_BYTES_PER_MS = 2000  # SQLite before 3.41 tells of no progress while it checks a file's pages
+
+
+class StaleStoreError(Exception):
+    """A store is intact, but reading on in its topic would not make it a true copy. It is rebuilt."""
+
+
+_REASONS_TO_REBUILD = (*DAMAGE, StaleStoreError)
 
 
 class StoreFolder:
@@ -52,7 +60,7 @@ class StoreFolder:
             yield
         except OSError as error:
             raise self._unusable(error) from None
-        except DAMAGE as damage:
+        except _REASONS_TO_REBUILD as damage:
             let_go()
             self._rebuilds += 1
             if self._rebuilds > _REBUILDS_IN_VAIN:
@@ -90,7 +98,7 @@ class StoreFolder:
                 return path, self._checked(path, now_ms)
             except OSError as error:
                 raise self._unusable(error) from None
-            except DAMAGE as error:
+            except _REASONS_TO_REBUILD as error:
                 if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
                     path = next(paths)
                     continue
@@ -106,14 +114,14 @@ class StoreFolder:
             database.executescript(_PRAGMAS)
             store = PaneStore(database, self._topic_id)
             if not self._can_catch_up(store, now_ms):
-                raise ValueError("it is too old, or belongs to another topic")
+                raise StaleStoreError("it is too old, or belongs to another topic")
             # Once is enough. A long check can cost merge its place in the group, and each return would repeat it.
             if path not in self._intact:
                 with self._pulse.allowing(store.size_bytes // _SLOWEST_CHECK_BYTES_PER_MS):
                     if database.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
-                        raise ValueError("it is damaged")
+                        raise DamagedError("it is damaged")
                 self._intact.add(path)
-        except DAMAGE:
+        except _REASONS_TO_REBUILD:
             database.close()
             raise
         return store

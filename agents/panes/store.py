@@ -7,14 +7,15 @@ from operator import itemgetter
 
 from msgspec.structs import astuple
 
+from ...sketches.damage import DamagedError
 from ..packing import unpack
 from . import bulk
 from .ledger import BEFORE_ALL, Ledger
 from .rows import LEDGER_KEY, Change, Key, Kind, written_ms_of
 
 ALL_NUMBERS = range(BEFORE_ALL, -BEFORE_ALL)
-# What reading a damaged store raises: SQLite's errors, and those of our checksums.
-DAMAGE = (sqlite3.DatabaseError, ValueError)
+# What reading a damaged store raises: SQLite's errors, and those of our checksums. Any other error is a bug.
+DAMAGE = (sqlite3.DatabaseError, DamagedError)
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS rows (kind INTEGER, ranking TEXT, number INTEGER, grp BLOB, value BLOB);

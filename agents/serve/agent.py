@@ -7,7 +7,7 @@ from ...config.settings import Settings
 from ..blocks import Partition
 from ..failures import AbortedError
 from ..metrics import Metrics
-from ..panes.folder import StoreFolder
+from ..panes.folder import StaleStoreError, StoreFolder
 from ..records import Names
 from ..runner import LONGEST_WAIT_MS, Clock, Stamped
 from ..session import Cluster
@@ -82,7 +82,7 @@ class ServeAgent:
         self._positions = {partition: stores[partition.number].next_offset for partition in self._partitions}
         self._aim()
         if any(self._positions[partition] > end for partition, end in self._ends.items()):
-            raise ValueError("it is ahead of its topic")
+            raise StaleStoreError("it is ahead of its topic")
         self._replica.open(stores, self._clock())
         self._reader.assign(self._positions)
         self._started, self._heard_ms, self.progress_ms = True, {}, self._clock()

@@ -3,8 +3,9 @@ import os
 import pytest
 
 from topstream.agents.failures import AbortedError, FatalError
-from topstream.agents.panes.folder import StoreFolder
+from topstream.agents.panes.folder import StaleStoreError, StoreFolder
 from topstream.agents.panes.rows import Change, Key, Kind, pane_value
+from topstream.sketches.damage import DamagedError
 
 KEY, VALUE = Key(Kind.PANE, "top", 7, b""), pane_value(5, 1, b"a sketch")
 DAY_MS = 86_400_000
@@ -51,7 +52,7 @@ def test_a_folder_that_cannot_be_made_is_a_clear_error(tmp_path):
 def test_damage_costs_a_rebuild_until_three_in_a_row_were_in_vain(tmp_path):
     def damage(outcome, message):
         with pytest.raises(outcome, match=message), folder.rebuilding_on_damage("merge", "shop.panes"):
-            raise ValueError("a wrong checksum")
+            raise DamagedError("a wrong checksum")
 
     folder, _ = fill(tmp_path)
     for _ in range(2):
@@ -60,6 +61,20 @@ def test_damage_costs_a_rebuild_until_three_in_a_row_were_in_vain(tmp_path):
             damage(AbortedError, "a wrong checksum")
             assert folder.keep([0], 2000)[0].get(KEY) is None
     damage(FatalError, "merge can't use what it reads from shop.panes: a wrong checksum")
+
+
+def test_an_error_that_is_no_damage_leaves_the_stores_alone(tmp_path):
+    folder, _ = fill(tmp_path)
+    with pytest.raises(ValueError, match="a bug"), folder.rebuilding_on_damage("merge", "shop.panes"):
+        raise ValueError("a bug")
+    assert folder.keep([0], 2000)[0].get(KEY) == VALUE
+
+
+def test_a_stale_store_is_rebuilt(tmp_path):
+    folder, _ = fill(tmp_path)
+    with pytest.raises(AbortedError), folder.rebuilding_on_damage("merge", "shop.panes"):
+        raise StaleStoreError("it is ahead of its topic")
+    assert folder.keep([0], 2000)[0].get(KEY) is None
 
 
 def test_a_large_scratch_file_lies_in_the_folder_without_a_name(tmp_path):

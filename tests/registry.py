@@ -34,13 +34,21 @@ def frame_protobuf(schema_id, message, indexes=(0,)):
 
 
 class Registry:
-    """Answers the requests that a consumer makes. Set `status` to fail them all, or `stalled` to answer none."""
+    """Answers the requests that a consumer makes. Set `status` to fail them all, or `stalled` to answer none.
+
+    `status_by_id` fails single schemas. The list of schemas comes in pages of at most `page_limit`.
+    """
 
     def __init__(self, user_info=None, first_id=1):
         self.requests = []
         self.status = None
         self.stalled = False
+        self.status_by_id = {}
+        self.delay_s = 0
         self.serves_serialized = True
+        self.serves_list = True
+        self.page_limit = 1000
+        self.unlisted = set()
         self._authorization = user_info and f"Basic {base64.b64encode(user_info.encode()).decode()}"
         self._first_id = first_id
         self._schemas = {}
@@ -94,12 +102,19 @@ class Registry:
 
     def answer(self, target, authorization):
         self.requests.append(target)
-        if self.stalled:
-            self._stopped.wait()
+        self._stopped.wait(None if self.stalled else self.delay_s)
         if self.status or (self._authorization and authorization != self._authorization):
             return self.status or 401, {"error_code": self.status or 401, "message": f"refused {authorization}"}
         url = urlsplit(target)
+        query = {name: values[0] for name, values in parse_qs(url.query).items()}
+        if url.path == "/schemas" and self.serves_list:
+            listed = [it | {"subject": name} for name, it in self._subjects.items() if it["id"] not in self.unlisted]
+            return 200, listed[int(query["offset"]) :][: min(int(query["limit"]), self.page_limit)]
+        if url.path in ("/schemas/types", "/subjects"):
+            return 200, list(self._subjects) if url.path == "/subjects" else ["AVRO", "JSON", "PROTOBUF"]
         if found := re.fullmatch(r"/schemas/ids/(\d+)", url.path):
+            if status := self.status_by_id.get(int(found[1])):
+                return status, {"error_code": status * 100 + 1, "message": "not this one"}
             entry, missing = self._schemas.get(int(found[1])), 40403
         elif found := re.fullmatch(r"/subjects/([^/]+)/versions/1", url.path):
             entry, missing = self._subjects.get(unquote(found[1])), 40401
@@ -107,7 +122,7 @@ class Registry:
             entry, missing = None, 404
         if entry is None:
             return 404, {"error_code": missing, "message": "not found"}
-        serialized = self.serves_serialized and parse_qs(url.query).get("format") == ["serialized"]
+        serialized = self.serves_serialized and query.get("format") == "serialized"
         if entry.get("schemaType") == "PROTOBUF" and not serialized:
             return 200, entry | {"schema": 'syntax = "proto3";\n// stands for the text of the file\n'}
         return 200, entry

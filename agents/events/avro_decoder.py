@@ -16,6 +16,7 @@ from .registry import Schema
 from .verdicts import events_of
 
 _PRIMITIVES = ("null", "boolean", "int", "long", "float", "double", "bytes", "string")
+_MAX_PROGRAM_WORDS = 2**21  # a large enum that many fields use would grow as the square of the schema's size
 _VARIABLE_SCALE_DECIMAL = "io.debezium.data.VariableScaleDecimal"
 # These would be misread as numbers: days as seconds, and a local time as UTC. They become ISO text.
 _UNITS = ("", "D", "ms", "us", "ns")  # by extension code
@@ -93,6 +94,8 @@ class _Program:
                 return self._add(op.FLOAT, writes, 4 if schema["type"] == "float" else 8)
             case "string" | "bytes" | "fixed":
                 size = int(schema["size"]) if schema["type"] == "fixed" else op.SIZED
+                if schema["type"] == "fixed" and size < 0:
+                    raise ValueError("a fixed type has a negative size")
                 if schema.get("logicalType") == "decimal" and schema["type"] != "string":
                     return self._add(op.DECIMAL, writes, size, int(schema.get("scale", 0)))
                 return self._add(op.TEXT, writes, size)
@@ -136,6 +139,8 @@ class _Program:
         return self._fill(self._add(op.CONSTANT, writes, len(packed), more=len(words)), words)
 
     def _add(self, operation: int, writes: bool, first: int = 0, second: int = 0, more: int = 0) -> int:
+        if len(self.words) + more > _MAX_PROGRAM_WORDS:
+            raise ValueError("the schema is too large")
         node = 8 * len(self.words)
         self.words += [operation, writes, first, second, *[0] * more]
         return node

@@ -1,5 +1,6 @@
 """From a block of records to the fields that a source's rankings use: of the value, the key and the headers."""
 
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,6 +18,8 @@ from .json_decoder import JsonDecoder
 from .registry import Registry
 from .text_bytes import as_text
 from .verdicts import EMPTY_REASON
+
+_LOOK_UP_S = 1.0
 
 
 class Decoder:
@@ -37,11 +40,17 @@ class Decoder:
 
         Returns True once `decode` needs no I/O for this block, and False if this must be called again.
         """
-        if isinstance(self._values, FramedDecoder) and not self._values.look_up_schemas(block.values.column):
-            return False
-        return self._keys is None or block.keys is None or self._keys.look_up_schemas(block.keys.column)
+        deadline_s = time.monotonic() + _LOOK_UP_S
+        framed_keys = self._keys and self._keys.framed
+        return all(
+            decoder.look_up_schemas(block, part.column, deadline_s)
+            for decoder, part in ((self._values, block.values), (framed_keys, block.keys))
+            if isinstance(decoder, FramedDecoder) and part is not None
+        )
 
     def decode(self, block: Block) -> Events:
+        while not self.look_up_schemas(block):
+            pass
         events = self._values.decode(block.values.column)
         fields, records, undecodable = dict(events.fields), events.records, dict(events.undecodable)
         empty = undecodable.pop(EMPTY_REASON, None)
@@ -60,17 +69,14 @@ class _KeyDecoder:
 
     def __init__(self, paths: Sequence[str], registry: Mapping[str, Any] | None) -> None:
         self._inner = {path: WHOLE + path.removeprefix(KEY) for path in paths}
-        self._framed = FramedDecoder(Registry(registry), list(self._inner.values()), None) if registry else None
+        self.framed = FramedDecoder(Registry(registry), list(self._inner.values()), None) if registry else None
         self._whole = [path for path in paths if len(parse_path(path)) == 1]
         self._json = JsonDecoder([inner for path, inner in self._inner.items() if path not in self._whole])
 
-    def look_up_schemas(self, keys: Column) -> bool:
-        return self._framed is None or self._framed.look_up_schemas(keys)
-
     def decode(self, keys: Column, held: Ints, count: int) -> dict[str, Values]:
         parts: dict[str, list[tuple[Values, Ints]]] = {path: [] for path in self._inner}
-        if self._framed:
-            framed = self._framed.decode(keys)
+        if self.framed:
+            framed = self.framed.decode(keys)
             for path, inner in self._inner.items():
                 parts[path] += [(framed.fields[inner], held[framed.records])] if len(framed.records) else []
             others = np.delete(np.arange(len(keys)), framed.records)

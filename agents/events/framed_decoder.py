@@ -1,8 +1,8 @@
 """Records in Schema Registry framing: each is decoded with the schema that its first bytes name."""
 
+import logging
 import time
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from itertools import pairwise
 from typing import Protocol
 
@@ -11,10 +11,13 @@ import numpy as np
 from ...sketches.column import Bytes, Column, Ints
 from ...sketches.compiler import BYTES, INTS, kernel
 from ...sketches.memory import address_of, load32, swap_bytes
+from ..blocks import Block
+from ..failures import FatalError
 from .columns import Events
 from .fields import gathered
 from .json_decoder import JsonDecoder
 from .registry import Registry, Schema, needing_extra
+from .schema_lookup import SchemaLookup
 from .verdicts import (
     DECODED,
     FRAME_BYTES,
@@ -27,13 +30,7 @@ from .verdicts import (
     verdict_on_size,
 )
 
-_CACHED_SCHEMAS = 1000
-_UNKNOWN_FOR_S = 10.0
-# Random bytes name a new id each time, nearly always far above those that registries hand out. After so many unknown
-# ids, one that high is looked up only if it comes again.
-_FLOOD_OF_IDS = 32
-_HIGH_ID = 2**22
-_REMEMBERED_IDS = 100_000
+logger = logging.getLogger(__name__)
 
 
 class ValueDecoder(Protocol):
@@ -41,60 +38,48 @@ class ValueDecoder(Protocol):
 
 
 class FramedDecoder:
-    """Takes schemas of one kind (AVRO or PROTOBUF), or with None of any."""
+    """Takes schemas of one kind (AVRO or PROTOBUF), or with None of any, as keys may have."""
 
     def __init__(
         self, registry: Registry, paths: Sequence[str], kind: str | None, clock_s: Callable[[], float] = time.monotonic
     ) -> None:
-        self._registry, self._paths, self._kind, self._clock_s = registry, paths, kind, clock_s
-        self._known = lru_cache(_CACHED_SCHEMAS)(self._look_up)
-        self._used: set[int] = set()
-        self._unknown: set[int] = set()
-        self._passed_over: set[int] = set()
-        self._forget_at_s = 0.0
+        self._paths, self._kind = paths, kind
+        self._schemas = SchemaLookup(registry, self._compile, clock_s)
+        self._column: Column | None = None
         if kind:
             _decoder_class(kind)  # a missing extra shows at start, and no event waits for the compiler
 
-    def look_up_schemas(self, values: Column) -> bool:
-        """Asks the registry about these records' ids for about a second. Returns whether it got through them all."""
-        deadline_s = self._clock_s() + 1.0
-        ids, verdicts = _schema_ids(values.data, values.offsets)
-        distinct, counts = np.unique(ids[verdicts == DECODED], return_counts=True)
-        for schema_id, records in zip(distinct.tolist(), counts.tolist(), strict=True):
-            if self._clock_s() >= deadline_s:
-                return False
-            self._decoder(schema_id, records)
-        return True
+    def look_up_schemas(self, block: Block, column: Column, deadline_s: float) -> bool:
+        """Asks the registry about the block's values or keys until the deadline. Returns whether that is done."""
+        if column is not self._column:
+            ids, verdicts = _schema_ids(column.data, column.offsets)
+            ids = ids[verdicts == DECODED]
+            changes = ids[1:][ids[1:] != ids[:-1]]  # most blocks have one id throughout
+            self._schemas.start(block, {*ids[:1].tolist(), *np.unique(changes).tolist()})
+            self._column = column
+        return self._schemas.advance(deadline_s)
 
     def decode(self, values: Column) -> Events:
-        if self._clock_s() >= self._forget_at_s or len(self._unknown) + len(self._passed_over) > _REMEMBERED_IDS:
-            self._unknown, self._passed_over, self._forget_at_s = set(), set(), self._clock_s() + _UNKNOWN_FOR_S
-        return decode_by_kind(values, *_schema_ids(values.data, values.offsets), self._paths, self._decoder)
+        """Takes records of the column whose schemas were looked up last, and does no I/O."""
+        found, self._column = self._schemas.found, None
+        ids, verdicts = _schema_ids(values.data, values.offsets)
+        return decode_by_kind(
+            values, ids, verdicts, self._paths, lambda schema_id: found.get(schema_id, UNKNOWN_SCHEMA)
+        )
 
-    def _decoder(self, schema_id: int, records: int) -> ValueDecoder | int:
-        if schema_id in self._unknown:
-            return UNKNOWN_SCHEMA
-        suspect = schema_id >= _HIGH_ID and records == 1 and len(self._unknown) >= _FLOOD_OF_IDS
-        if suspect and schema_id not in self._used and schema_id not in self._passed_over:
-            self._passed_over.add(schema_id)
-            return UNKNOWN_SCHEMA
-        try:
-            return self._known(schema_id)
-        except _UnknownIdError:
-            self._unknown.add(schema_id)
-            return UNKNOWN_SCHEMA
-
-    def _look_up(self, schema_id: int) -> ValueDecoder | int:
-        schema = self._registry.schema(schema_id)
-        if schema is None:
-            raise _UnknownIdError
-        self._used.add(schema_id)
+    def _compile(self, schema: Schema) -> ValueDecoder | int:
+        """The schema's decoder, or the verdict on all its records."""
         if self._kind not in (None, schema.kind):
             return OTHER_FORMAT
         try:
-            return _decoder_class(schema.kind)(schema, self._paths)
-        except (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError):
-            return INVALID_SCHEMA
+            return _decoder_class(schema.kind)(schema, self._paths) if schema.text else INVALID_SCHEMA
+        except FatalError as error:
+            if self._kind:  # no record of this source could be read
+                raise
+            logger.warning("Keys with a %s schema count as text: %s", schema.kind, error)
+        except Exception as error:  # others write the schemas, and the libraries raise all sorts for a bad one
+            logger.warning("A schema in %s can't be compiled (%s)", schema.kind, type(error).__name__)
+        return INVALID_SCHEMA
 
 
 def decode_by_kind(
@@ -102,15 +87,15 @@ def decode_by_kind(
     kinds: Ints,
     verdicts: Bytes,
     paths: Sequence[str],
-    decoder_for: Callable[[int, int], ValueDecoder | int],
+    decoder_for: Callable[[int], ValueDecoder | int],
 ) -> Events:
-    """Decodes the records of each kind together. `decoder_for(kind, records)` gives their decoder, or a verdict."""
+    """Decodes the records of each kind together. `decoder_for(kind)` gives their decoder, or a verdict."""
     rows = np.flatnonzero(verdicts == DECODED)
     rows = rows[np.argsort(kinds[rows], kind="stable")]
     starts = np.flatnonzero(np.diff(kinds[rows], prepend=-1))
     parts = []
     for kind, (start, stop) in zip(kinds[rows[starts]].tolist(), pairwise([*starts.tolist(), len(rows)]), strict=True):
-        decoder, group = decoder_for(kind, stop - start), rows[start:stop]
+        decoder, group = decoder_for(kind), rows[start:stop]
         if isinstance(decoder, int):
             verdicts[group] = decoder
             continue
@@ -123,10 +108,6 @@ def decode_by_kind(
     numbers, count = np.cumsum(verdicts == DECODED) - 1, int(np.count_nonzero(verdicts == DECODED))
     fields = {path: gathered(path, [(part[path], numbers[held]) for part, held in parts], count) for path in paths}
     return events_of(fields, verdicts)
-
-
-class _UnknownIdError(Exception):
-    """Keeps an unknown id out of the cache of schemas."""
 
 
 def _decoder_class(kind: str) -> Callable[[Schema, Sequence[str]], ValueDecoder]:

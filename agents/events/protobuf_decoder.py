@@ -55,7 +55,7 @@ class ProtobufDecoder:
     def decode(self, values: Column) -> Events:
         data, offsets, numbers, verdicts = _as_fields(values.data, values.offsets, self._first_children)
         fields = Column(data, offsets)
-        return decode_by_kind(fields, numbers, verdicts, self._paths, lambda number, _: self._for_message(number))
+        return decode_by_kind(fields, numbers, verdicts, self._paths, self._for_message)
 
     def _message_decoder(self, number: int) -> "_MessageDecoder | int":
         run = self._runs.get(f"Run{number}")
@@ -69,8 +69,16 @@ class _MessageDecoder:
 
     def decode(self, values: Column) -> Events:
         messages, verdicts = parse_in_runs(self._parse, values)
-        packed = msgspec.msgpack.encode(plain_values(messages, self._descriptor, self._wanted))
-        return events_of(fields_of(values_in(packed), self._paths), verdicts)
+        try:
+            plain = plain_values(messages, self._descriptor, self._wanted)
+        except UnicodeDecodeError:  # the library parses a proto2 map whose key is not UTF-8, but can't look into it
+            plain = []
+            for row, message in zip(np.flatnonzero(verdicts == DECODED), messages, strict=True):
+                try:
+                    plain += plain_values([message], self._descriptor, self._wanted)
+                except UnicodeDecodeError:
+                    verdicts[row] = MALFORMED_PROTOBUF
+        return events_of(fields_of(values_in(msgspec.msgpack.encode(plain)), self._paths), verdicts)
 
 
 def _add_file(pool: Any, name: str, texts: dict[str, str]) -> Any:
@@ -81,6 +89,8 @@ def _add_file(pool: Any, name: str, texts: dict[str, str]) -> Any:
         try:
             serialized = base64.b64decode(texts[name], validate=True)
         except binascii.Error:
+            if name != _ROOT_FILE:
+                raise
             raise FatalError("the Schema Registry can't serve Protobuf schemas with format=serialized") from None
     try:
         file = descriptor_pb2.FileDescriptorProto.FromString(serialized)

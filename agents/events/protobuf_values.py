@@ -39,7 +39,8 @@ def plain_values(messages: Sequence[Any], descriptor: Any, wanted: Wanted) -> li
 def _field(messages: Sequence[Any], field: Any, wanted: Wanted) -> list[Any]:
     name, entry = field.name, field.message_type
     if field.has_presence and not field.has_default_value:
-        present = [message.HasField(name) for message in messages]
+        has_field = type(messages[0]).HasField  # on a message, a field of that name would hide the method
+        present = [has_field(message, name) for message in messages]
         held = [getattr(message, name) for message, is_set in zip(messages, present, strict=True) if is_set]
         values = iter(_converted(held, field, wanted))
         return [next(values) if is_set else None for is_set in present]

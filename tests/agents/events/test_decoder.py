@@ -11,9 +11,7 @@ from tests.agents.events.oracles import MAPPING, outcomes
 from tests.agents.events.samples import PROTO_FILE, Order, array, message_classes, record
 from tests.registry import Registry, frame, frame_avro, frame_protobuf
 from topstream.agents.blocks import Block, NullableColumn, Partition
-from topstream.agents.events import registry as client
 from topstream.agents.events.decoder import Decoder
-from topstream.agents.events.framed_decoder import FramedDecoder
 from topstream.agents.failures import FatalError, UnavailableError
 from topstream.config.settings import Source
 from topstream.sketches.column import Column
@@ -38,10 +36,11 @@ def decoder_for(format, paths, url=None, **properties):
     )
 
 
-def decoded(decoder, values, keys=None, headers=None):
+def decoded(decoder, values, keys=None, headers=None, first=0, end=0):
     offsets = np.arange(len(values))
     headers = {name: nullable(rows) for name, rows in (headers or {}).items()}
-    block = Block(Partition("t", 0), nullable(values), offsets * 10, offsets, 0, 0, 0, keys and nullable(keys), headers)
+    position = (first + offsets, first + len(values), end)
+    block = Block(Partition("t", 0), nullable(values), offsets * 10, *position, 0, keys and nullable(keys), headers)
     events = decoder.decode(block)
     assert events.timestamps_ms.tolist() == (events.records * 10).tolist()
     return outcomes(events, len(values))
@@ -111,9 +110,9 @@ def test_schemas_that_gain_and_lose_fields_share_a_block_and_are_fetched_once(re
         "the record's schema is of another format",
         "the record's schema is invalid",
     ]
-    assert decoded(decoder, records * 3) == expected * 3
+    assert decoded(decoder, records * 3, end=100) == expected * 3
     registry.stop()
-    assert decoded(decoder, records[::-1]) == expected[::-1]
+    assert decoded(decoder, records[::-1], first=50, end=100) == expected[::-1]
 
 
 def test_debezium_envelopes(registry):
@@ -198,17 +197,6 @@ def test_a_token_issuer_that_refuses_us_or_is_down(registry, status, failure):
     with pytest.raises(failure) as raised:
         decoded(decoder, [event(1)])
     assert "secret" not in str(raised.value)
-
-
-def test_an_unknown_id_is_asked_for_again_after_a_while(registry):
-    now_s = 1000.0
-    decoder = FramedDecoder(client.Registry({"url": registry.url}), ["a"], "AVRO", lambda: now_s)
-    assert outcomes(decoder.decode(Column.of([event(1)])), 1) == [UNKNOWN]
-    registry.register(SCHEMA)
-    assert outcomes(decoder.decode(Column.of([event(1)])), 1) == [UNKNOWN]
-    now_s += 11
-    assert outcomes(decoder.decode(Column.of([event(1)])), 1) == [{"a": "x"}]
-    assert len(registry.requests) == 2
 
 
 def test_random_ids_do_not_flood_the_registry(registry):

@@ -7,7 +7,6 @@ from typing import Any, BinaryIO
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute
-import pyarrow.parquet as pq
 
 from ...config.values import nearest
 from ...sketches.arrays import encode_array
@@ -16,11 +15,11 @@ from ..events.columns import Events, Values
 from ..events.text_bytes import as_text
 from ..failures import FatalError
 from .batches import Batch, places_of
+from .parquet_rows import MAX_ROW_BYTES, bounded_rows, open_parquet
 
 pc: Any = pyarrow.compute  # its functions are made on import, so they have no types
 
-_ROWS_PER_BATCH = 16_384
-_BUFFER_BYTES = 2**20
+_TOO_LARGE = f"the row takes more than {MAX_ROW_BYTES >> 20} MiB"
 
 
 def spooled_batches(chunks: Iterator[bytes], paths: Sequence[str]) -> Iterator[Batch]:
@@ -32,15 +31,19 @@ def spooled_batches(chunks: Iterator[bytes], paths: Sequence[str]) -> Iterator[B
 
 def parquet_batches(file: BinaryIO, paths: Sequence[str]) -> Iterator[Batch]:
     try:
-        parquet = pq.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True)
+        parquet = open_parquet(file)
         names = parquet.schema_arrow.names
-        columns = sorted({names[_first_step(path, names, path)[0]] for path in paths})
+        columns = {names[_first_step(path, names, path)[0]] for path in paths}
         first = 1
-        for batch in parquet.iter_batches(_ROWS_PER_BATCH, columns=columns, use_threads=False):
-            records, rows = np.arange(len(batch)), batch.to_struct_array()
-            fields = {path: _values(rows, f".{path}", None, path) for path in paths}
-            yield Batch(Events(fields, records, {}), records + first, unit="row")
-            first += len(batch)
+        for rows, is_too_large in bounded_rows(file, parquet, columns):
+            positions = np.arange(len(rows))
+            kept = 0 if is_too_large else len(rows)
+            fields = {path: _values(rows[:kept], f".{path}", None, path) for path in paths}
+            refused = {_TOO_LARGE: positions} if is_too_large else {}
+            yield Batch(Events(fields, positions[:kept], refused), positions + first, unit="row")
+            first += len(rows)
+    except MemoryError:
+        raise FatalError("a page or a row of the Parquet data does not fit in memory") from None
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         raise FatalError(f"the Parquet data is cut short, damaged or not supported ({error})") from None
 
@@ -57,6 +60,8 @@ def _first_step(steps: str, names: list[str], path: str) -> tuple[int, str]:
 
 
 def _values(array: Any, steps: str, events: Ints | None, path: str) -> Values:
+    if array.type in (pa.string_view(), pa.binary_view()):  # most of Arrow's functions take no views
+        array = array.cast(pa.large_binary()).view(pa.large_string())
     kind = array.type
     is_list = hasattr(kind, "value_field") and not pa.types.is_map(kind)
     if not steps:

@@ -14,6 +14,7 @@ from ..failures import FatalError
 
 CHUNK_BYTES = 2**20  # a chunk and its decoded objects stay in the processor's cache
 _MAGIC_BYTES = 10
+_XZ_MEMORY_BYTES = 2**29  # a header may ask for 4 GiB; `xz -9` needs 65 MiB
 _COMPRESSIONS = {
     "gzip": rb"\x1f\x8b",
     "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
@@ -46,7 +47,9 @@ def decompressed(file: BinaryIO) -> Iterator[bytes]:
         chunks = _xz_chunks(stream) if compression == "xz" else _chunks(pa.CompressedInputStream(stream, compression))
         yield from filter(None, chunks)
     except (OSError, EOFError, lzma.LZMAError) as error:
-        raise FatalError(f"the {compression} data is cut short or damaged ({error})") from None
+        raise FatalError(
+            f"the {compression} data is cut short or damaged, or needs too much memory ({error})"
+        ) from None
 
 
 def as_utf8(head: bytes, rest: Iterator[bytes], encoding: str | None) -> Iterator[bytes]:
@@ -69,10 +72,10 @@ def _chunks(stream: Any) -> Iterator[bytes]:
 
 def _xz_chunks(stream: BinaryIO) -> Iterator[bytes]:
     """`lzma.open` would take a damaged second stream for the end of the file."""
-    decoder = lzma.LZMADecompressor()
+    decoder = lzma.LZMADecompressor(memlimit=_XZ_MEMORY_BYTES)
     for data in _chunks(stream):
         while data := data.lstrip(b"\0") if decoder.eof else data:
-            decoder = lzma.LZMADecompressor() if decoder.eof else decoder
+            decoder = lzma.LZMADecompressor(memlimit=_XZ_MEMORY_BYTES) if decoder.eof else decoder
             yield decoder.decompress(data, CHUNK_BYTES)
             while not (decoder.eof or decoder.needs_input):
                 yield decoder.decompress(b"", CHUNK_BYTES)

@@ -3,6 +3,7 @@ import gzip
 import io
 import lzma
 import random
+import zlib
 
 import pyarrow as pa
 import pytest
@@ -78,3 +79,12 @@ def test_a_byte_order_mark_settles_the_encoding(encoding, text):
 def test_what_is_not_text_is_named(content, cause):
     with pytest.raises(FatalError, match=cause):
         finished(content, item="item")
+
+
+def test_an_xz_header_cannot_claim_gigabytes():
+    content = bytearray(lzma.compress(b'{"a":1}\n'))
+    assert content[14:16] == b"\x21\x01"  # the block's filter, whose one property is the size of its dictionary
+    content[16] = 38  # 2 GiB
+    content[20:24] = zlib.crc32(content[12:20]).to_bytes(4, "little")
+    with pytest.raises(FatalError, match="Memory usage limit"):
+        finished(bytes(content), item="a")

@@ -1,0 +1,132 @@
+"""A Parquet file's rows in batches of a bounded size in bytes.
+
+Dictionaries, run lengths and compression let a few kilobytes stand for gigabytes, and Arrow reads by the number of
+rows. So the file's index decides how many rows are safe to read at once, and what was read is then measured and cut.
+"""
+
+from collections.abc import Collection, Iterator
+from itertools import pairwise
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute
+import pyarrow.parquet as pq
+
+from ...sketches.column import Ints
+from ..events.verdicts import MAX_RECORD_BYTES
+from ..failures import FatalError
+
+pc: Any = pyarrow.compute  # its functions are made on import, so they have no types
+
+MAX_ROW_BYTES = 64 * 2**20  # unpacked: the largest JSON record can hold about as many numbers
+_BATCH_BYTES = 8 * 2**20
+_BATCH_ROWS = 16_384
+_READ_BYTES = 256 * 2**20  # what one read may unpack at worst
+_FEW_ROWS = _READ_BYTES // MAX_RECORD_BYTES  # for a row group in which any row might be huge
+_VALUE_BYTES = 16  # what a value takes besides its own bytes: an offset, and its place in lists
+_BUFFER_BYTES = 2**20
+
+
+def open_parquet(file: BinaryIO, **options: Any) -> Any:
+    return pq.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True, **options)
+
+
+def bounded_rows(file: BinaryIO, parquet: Any, columns: Collection[str]) -> Iterator[tuple[Any, bool]]:
+    """These columns as struct arrays, each with whether it is a single row of over MAX_ROW_BYTES."""
+    for rows in _joined(_pieces(file, parquet, columns)):
+        sizes = _sizes(rows)
+        batch_numbers = np.cumsum(sizes) // _BATCH_BYTES
+        # A large row starts a batch by its size alone. The row after it must start another.
+        starts = np.flatnonzero((np.diff(batch_numbers) > 0) | (sizes[:-1] > MAX_ROW_BYTES)) + 1
+        for start, stop in pairwise([0, *starts.tolist(), len(rows)]):
+            yield rows[start:stop], bool(sizes[start] > MAX_ROW_BYTES)
+
+
+def _pieces(file: BinaryIO, parquet: Any, columns: Collection[str]) -> Iterator[Any]:
+    """Record batches as Arrow reads them. A *leaf* is a column of plain values, which may lie in structs and lists."""
+    leaves = [leaf for leaf, path in enumerate(parquet.reader.column_paths) if path[0] in columns]
+    dictionaries = open_parquet(file, metadata=parquet.metadata, read_dictionary=leaves)
+    for group in range(parquet.num_row_groups):
+        if parquet.metadata.row_group(group).num_rows:
+            rows = _rows_per_read(dictionaries, group, leaves)
+            yield from parquet.reader.iter_batches(rows, [group], leaves, use_threads=False)
+
+
+def _rows_per_read(dictionaries: Any, group: int, leaves: list[int]) -> int:
+    """As many rows of this row group as surely fit in _READ_BYTES, or else a few."""
+    index = dictionaries.metadata.row_group(group)
+    row_bytes = 0  # the most that one value of each leaf can take
+    spare_bytes = 0  # what may lie in any of the rows: all pages, and the further elements of lists
+    for leaf in leaves:
+        chunk = index.column(leaf)
+        if chunk.num_values * _VALUE_BYTES > index.num_rows * _READ_BYTES:
+            raise FatalError(
+                f"the lists in {chunk.path_in_schema} are too long: a row may take {MAX_ROW_BYTES >> 20} MiB"
+            )
+        value_bytes = _VALUE_BYTES + _longest_repeated_value(dictionaries, group, leaf)
+        row_bytes += value_bytes
+        spare_bytes += chunk.total_uncompressed_size + (chunk.num_values - index.num_rows) * value_bytes
+    safe_rows = max(_FEW_ROWS, (_READ_BYTES - spare_bytes) // row_bytes)
+    average_bytes = row_bytes + spare_bytes // index.num_rows
+    return max(1, min(safe_rows, _BATCH_ROWS, _READ_BYTES // average_bytes))
+
+
+def _longest_repeated_value(dictionaries: Any, group: int, leaf: int) -> int:
+    """The longest value that a leaf can repeat without its pages growing."""
+    chunk = dictionaries.metadata.row_group(group).column(leaf)
+    if chunk.physical_type != "BYTE_ARRAY":
+        return max(0, dictionaries.schema.column(leaf).length)
+    bound = chunk.total_uncompressed_size
+    if "DELTA_BYTE_ARRAY" in chunk.encodings:  # each value may repeat the one before it
+        return min(bound, MAX_RECORD_BYTES)
+    if not any("DICTIONARY" in encoding for encoding in chunk.encodings):
+        return 0
+    if bound * chunk.num_values < _BATCH_BYTES:
+        return bound
+    # The first row comes with the whole dictionary.
+    values = next(dictionaries.reader.iter_batches(1, [group], [leaf], use_threads=False)).column(0)
+    while values.type.num_fields:
+        values = values.field(0) if pa.types.is_struct(values.type) else values.values
+    if pa.types.is_dictionary(values.type) and len(values.dictionary):
+        return int(_sizes(values.dictionary).max())
+    return min(bound, MAX_RECORD_BYTES)
+
+
+def _joined(pieces: Iterator[Any]) -> Iterator[Any]:
+    """Puts small pieces together, since a batch has a fixed cost."""
+    held, rows, size_bytes = [], 0, 0
+    for piece in pieces:
+        held.append(piece)
+        rows, size_bytes = rows + len(piece), size_bytes + piece.get_total_buffer_size()
+        if rows >= _BATCH_ROWS // 2 or size_bytes >= _BATCH_BYTES:
+            yield _as_struct(held)
+            held, rows, size_bytes = [], 0, 0
+    if held:
+        yield _as_struct(held)
+
+
+def _as_struct(pieces: list[Any]) -> Any:
+    return (pa.concat_batches(pieces) if pieces[1:] else pieces[0]).to_struct_array()
+
+
+def _sizes(array: Any) -> Ints:
+    """About how many bytes each element takes once dictionaries are spelled out."""
+    kind = array.type
+    if isinstance(kind, pa.BaseExtensionType):
+        return _sizes(array.storage)
+    if pa.types.is_dictionary(kind):
+        sizes = np.append(_sizes(array.dictionary), _VALUE_BYTES)
+        return sizes[array.indices.cast(pa.int64()).fill_null(len(sizes) - 1).to_numpy()]
+    if pa.types.is_struct(kind):
+        return sum(map(_sizes, array.flatten()), np.zeros(len(array), np.int64))
+    if pa.types.is_map(kind):
+        return _sizes(array.cast(pa.list_(pa.struct([kind.key_field, kind.item_field]))))
+    if kind.num_fields:  # a list
+        ends = np.cumsum(pc.list_value_length(array).fill_null(0).to_numpy())
+        return np.diff(np.append(0, np.cumsum(_sizes(array.flatten())))[ends], prepend=0) + _VALUE_BYTES
+    if kind in (pa.string_view(), pa.binary_view()):
+        return _sizes(array.cast(pa.large_binary()))
+    if kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()) or pa.types.is_fixed_size_binary(kind):
+        return pc.binary_length(array).fill_null(0).to_numpy().astype(np.int64) + _VALUE_BYTES
+    return np.full(len(array), _VALUE_BYTES)

@@ -1,5 +1,6 @@
 """`topstream top`."""
 
+import signal
 import sys
 import time as clock
 from collections.abc import Callable, Iterator
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 Format = Literal["json", "jsonl", "csv", "tsv", "parquet", "text"]
 Texts = list[str] | None
+
+_WAKE_UP_S = 0.25
 
 
 def _option(metavar: str, help: str, *names: str) -> Any:
@@ -82,7 +85,7 @@ def _read(job: "FileJob", names: list[str]) -> None:
     name = ""
     try:
         sizes = [0 if (name := it) == "-" else Path(name).stat().st_size for it in names]
-        with _progress(sum(sizes) if all(sizes) else None) as show:
+        with _waking_up(), _progress(sum(sizes) if all(sizes) else None) as show:
             done_bytes = 0
             for name, size in zip(names, sizes, strict=True):
                 with _opened(name) as file:
@@ -95,6 +98,18 @@ def _read(job: "FileJob", names: list[str]) -> None:
 
 def _opened(name: str) -> AbstractContextManager[BinaryIO]:
     return nullcontext(sys.stdin.buffer) if name == "-" else Path(name).open("rb")
+
+
+@contextmanager
+def _waking_up() -> Iterator[None]:
+    """Interrupts a blocked read now and then, or Python would overlook a Ctrl-C that came just before it blocked."""
+    handler = signal.signal(signal.SIGALRM, lambda *_: None)
+    timer = signal.setitimer(signal.ITIMER_REAL, _WAKE_UP_S, _WAKE_UP_S)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, *timer)
+        signal.signal(signal.SIGALRM, handler)
 
 
 @contextmanager

@@ -254,6 +254,23 @@ def test_a_terminal_gets_a_progress_bar_and_ctrl_c_ends_quietly():
     assert b"Traceback" not in shown
 
 
+def test_a_ctrl_c_that_does_not_interrupt_the_read_is_noticed():
+    """`interrupt_main` leaves the same state as a signal that comes just before a read blocks."""
+    program = """if True:
+        import _thread, io, sys, threading
+        from topstream.app.cli import main
+
+        class Input(io.BufferedReader):
+            def read(self, size):
+                threading.Timer(0.1, _thread.interrupt_main).start()
+                return super().read(size)
+
+        sys.stdin = io.TextIOWrapper(Input(io.FileIO(0)))
+        main()"""
+    with subprocess.Popen([sys.executable, "-c", program, "top", "-", "--item=url"], stdin=subprocess.PIPE) as process:
+        assert process.wait(60) == 130
+
+
 def test_a_json_job_loads_neither_kafka_nor_what_other_formats_need():
     result = subprocess.run(
         [TOP[0], "-X", "importtime", *TOP[1:], "-", "--item=url"], input=LINES, capture_output=True, text=True

@@ -3,15 +3,18 @@
 import heapq
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Self
 
 import msgspec
 from rich.console import Group, RenderableType
 from rich.live import Live
+from rich.segment import Segments
 from rich.text import Text
 
 from ..agents.snapshots import Snapshot, read_snapshot
-from .tables import snapshot_table, stdout_console
+from .subscription import start_of
+from .tables import printable, snapshot_table, stdout_console
 
 _GROUPS_SHOWN = 2
 _ROWS_SHOWN = 20
@@ -50,10 +53,11 @@ class LiveTables:
 
     def _note(self, snapshot: Snapshot) -> None:
         groups = self._newest.get(snapshot.ranking, {})
-        shown_start = next(iter(groups.values())).start if groups else None
-        if snapshot.part > 1 or (snapshot.start or "") < (shown_start or ""):
+        start = start_of(snapshot)
+        shown_start = start_of(next(iter(groups.values()))) if groups else start
+        if snapshot.part > 1 or start < shown_start:
             return
-        groups = self._newest[snapshot.ranking] = groups if snapshot.start == shown_start else {}
+        groups = self._newest[snapshot.ranking] = groups if start == shown_start else {}
         groups[msgspec.json.encode(snapshot.group)] = snapshot
         self._changed = True
 
@@ -61,7 +65,15 @@ class LiveTables:
         parts: list[RenderableType] = [Text(self._heading, style="bold")]
         for _, groups in sorted(self._newest.items()):
             for snapshot in heapq.nlargest(_GROUPS_SHOWN, groups.values(), key=lambda each: each.total):
-                parts += ["", snapshot_table(msgspec.structs.replace(snapshot, items=snapshot.items[:_ROWS_SHOWN]))]
+                parts += ["", self._table(snapshot)]
             if len(groups) > _GROUPS_SHOWN:
                 parts.append(Text(f"and {len(groups) - _GROUPS_SHOWN:,} smaller groups", style="dim"))
         return Group(*parts) if self._newest else Group(*parts, "Waiting for the first snapshot")
+
+    def _table(self, snapshot: Snapshot) -> RenderableType:
+        """Drawn at once, so that a record with impossible figures costs only its own table."""
+        entries = snapshot.items[:_ROWS_SHOWN]
+        if all(0 <= entry.lower <= entry.count for entry in entries):
+            with suppress(ArithmeticError, RecursionError, ValueError):
+                return Segments(self._console.render(snapshot_table(msgspec.structs.replace(snapshot, items=entries))))
+        return Text(f"{printable(snapshot.ranking)}: the newest snapshot can't be shown", style="dim")

@@ -12,11 +12,10 @@ from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any, TypeVar
 
-import llvmlite.binding as llvm
 import numba
 from numba import types
 from numba.core import caching, config
-from numba.core.runtime import nrtdynmod, rtsys
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -100,13 +99,6 @@ class _AnyLocator(caching.InTreeCacheLocator):
 class _Format(caching.CompileResultCacheImpl):
     _locator_classes = (_AnyLocator,)  # pyright: ignore[reportAssignmentType]
 
-    def reduce(self, cres: Any) -> Any:
-        """Of the bitcode, only its functions' names. The rest is for inlining, and would take 0.5 MB a kernel."""
-        (name, kind, (machine_code, bitcode)), *others = super().reduce(cres)
-        names = [each.name for each in llvm.parse_bitcode(bitcode).functions if not each.is_declaration]
-        outline = llvm.parse_assembly("\n".join(f'define void @"{each}"() {{ ret void }}' for each in names))
-        return (name, kind, (machine_code, outline.as_bitcode())), *others
-
 
 class _Cache(caching.FunctionCache):
     """Lives in NUMBA_CACHE_DIR if that is set. Otherwise beside the source, and in the user's cache folder."""
@@ -123,29 +115,8 @@ class _Cache(caching.FunctionCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         """Numba's own first loads all that it would need to compile, which is a tenth of a second at each start."""
-        _start_runtime(target_context)
+        rtsys.initialize(target_context)
         return self._load_overload(sig, target_context)
-
-
-@cache
-def _start_runtime(context: Any) -> None:
-    """Numba would compile its runtime at each start, which takes 20 MB of LLVM into memory. So it is cached too."""
-
-    def library(context: Any) -> Any:
-        files, key = _Cache(_start_runtime.__wrapped__)._cache_file, context.codegen().magic_tuple()
-        if stored := files.load(key):
-            return context.codegen().unserialize_library(stored)
-        module, built = nrtdynmod.create_nrt_module(context)
-        built.enable_object_caching()
-        built.add_ir_module(module)
-        files.save(key, built.serialize_using_object_code())
-        return built
-
-    own, nrtdynmod.compile_nrt_functions = nrtdynmod.compile_nrt_functions, library
-    try:
-        rtsys.initialize(context)
-    finally:
-        nrtdynmod.compile_nrt_functions = own
 
 
 @cache

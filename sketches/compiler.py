@@ -1,14 +1,10 @@
 """How functions become machine code: Numba's options and its compile cache, set in one place."""
 
-import hashlib
 import inspect
 import logging
-import re
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,6 +12,8 @@ import numba
 from numba import types
 from numba.core import caching, config
 from numba.core.runtime import rtsys
+
+from .source_digest import source_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -53,19 +51,6 @@ def kernel(*arguments: Any) -> Callable[[Function], Function]:
         return dispatcher
 
     return build
-
-
-@cache
-def _source_digest(module_name: str) -> bytes:
-    """Covers a module and all of ours that it imports, whose code and constants end up in its kernels.
-
-    Numba's own stamp misses the latter, and would keep old machine code after an upgrade.
-    """
-    module = sys.modules[module_name]
-    source = Path(inspect.getfile(module)).read_bytes()
-    imports = re.findall(rb"^from ((?:topstream)?\.[\w.]*) import", source, re.MULTILINE)
-    digests = b"".join(_source_digest(resolve_name(name.decode(), module.__package__)) for name in imports)
-    return hashlib.sha256(source + digests).digest()
 
 
 class _Files:
@@ -111,7 +96,7 @@ class _Cache(caching.FunctionCache):
         if config.CACHE_DIR:  # pyright: ignore[reportAttributeAccessIssue]
             locators = (caching.UserProvidedCacheLocator,)
         folders = [locator(function, inspect.getfile(function)).get_cache_path() for locator in locators]
-        self._cache_file = _Files(folders, self._impl.filename_base, _source_digest(function.__module__))
+        self._cache_file = _Files(folders, self._impl.filename_base, source_digest(function.__module__))
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         """Numba's own first loads all that it would need to compile, which is a tenth of a second at each start."""

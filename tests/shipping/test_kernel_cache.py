@@ -49,3 +49,52 @@ def test_with_no_place_beside_the_source(package, tmp_path):
     assert start(package) == (14, True, False)
     assert start(package, home=tmp_path) == (14, True, True)
     assert start(package, home=tmp_path) == (14, False, True)
+
+
+def test_a_constant_that_is_imported_as_a_module_is_compiled_in_again(package):
+    source = MODULE.replace("from .constants import FACTOR", "from . import constants")
+    (package / "scaling.py").write_text(source.replace("FACTOR", "constants.FACTOR"))
+    assert start(package) == (14, True, True)
+    (package / "constants.py").write_text("FACTOR = 3")
+    assert start(package) == (21, True, True)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "from . import constants",
+        "from . import (\n    other,\n    constants as renamed,\n)",
+        "from .constants import *",
+        "from package import constants",
+        "from package.constants import FACTOR",
+        "import os, package.constants",
+        "import package.constants as renamed",
+        "import os; from .constants import FACTOR",
+        "try:\n    import absent\nexcept ImportError:\n    from .constants import FACTOR",
+        "def factor():\n    from .constants import FACTOR",
+        "from .circle import FACTOR",
+        "from .inner import FACTOR",
+        "import package.inner.empty",
+    ],
+)
+def test_every_form_of_import_is_followed(package, statement):
+    (package / "inner").mkdir()
+    files = {
+        "scaling.py": statement,
+        "circle.py": "from . import scaling\nfrom .constants import FACTOR",
+        "inner/__init__.py": "from ..constants import FACTOR",
+        "inner/empty.py": "",
+        "other.py": "",
+    }
+    for name, source in files.items():
+        (package / name).write_text(source)
+
+    def digest():
+        script = "from topstream.sketches.source_digest import *; print(source_digest('package.scaling').hex())"
+        return subprocess.check_output([sys.executable, "-B", "-c", script], cwd=package.parent)
+
+    before = digest()
+    (package / "unrelated.py").write_text("FACTOR = 3")
+    assert digest() == before
+    (package / "constants.py").write_text("FACTOR = 3")
+    assert digest() != before

@@ -2,18 +2,34 @@ PYTHON ?= python3
 BIN := .venv/bin
 FOR_RUNNING := .venv/for-running
 FOR_TESTING := .venv/for-testing
+CHECKED := TOPSTREAM_CHECKED=1
+# The tests that drive kernels and need no broker.
+KERNEL_TESTS := tests/sketches tests/agents/events tests/agents/files tests/agents/kafka/test_batches.py \
+	$(wildcard tests/agents/test_*.py) tests/test_fuzz.py
 
-.PHONY: demo install test lint chaos fuzz benchmark try-install lock
+.PHONY: demo install test test-normal test-checked compile-checked lint chaos fuzz benchmark try-install lock
 
 demo: $(FOR_RUNNING)
 	@exec $(BIN)/topstream demo
 
 install: $(FOR_RUNNING)
 
-# Most tests wait for a broker, so there are more processes than cores.
+# The checked kernels are compiled while the other tests wait for their brokers.
 test: lint
+	$(MAKE) --jobs 2 test-normal compile-checked
+	$(MAKE) test-checked
+
+# Most tests wait for a broker, so there are more processes than cores.
+test-normal: $(FOR_TESTING)
 	$(BIN)/python -m topstream.app.precompile
 	$(BIN)/pytest --numprocesses 3 --dist loadfile
+
+# Every address and index is validated: see docs/kernels.md.
+test-checked: compile-checked
+	$(CHECKED) $(BIN)/pytest --numprocesses 2 --dist loadfile $(KERNEL_TESTS)
+
+compile-checked: $(FOR_TESTING)
+	$(CHECKED) nice $(BIN)/python -m topstream.app.precompile
 
 lint: $(FOR_TESTING)
 	$(BIN)/ruff check .
@@ -24,8 +40,8 @@ lint: $(FOR_TESTING)
 chaos: $(FOR_TESTING)
 	TOPSTREAM_FAULTS=100 $(BIN)/pytest --capture=no tests/end_to_end/test_chaos.py
 
-fuzz: $(FOR_TESTING)
-	$(BIN)/python -m tests.fuzz json text avro protobuf sketch --seconds 600
+fuzz: compile-checked
+	$(CHECKED) $(BIN)/python -m tests.fuzz --seconds 600
 
 benchmark: $(FOR_TESTING)
 	$(BIN)/python -m benchmarks.pipeline

@@ -2,9 +2,10 @@
 
 import inspect
 import logging
+import os
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -24,17 +25,25 @@ FLOATS = types.Array(types.float64, 1, "C", readonly=True)
 INT = types.int64
 FLOAT = types.float64
 
-_njit: Any = numba.njit  # its stubs lack some options, and hide a function's own signature
+# In checked mode, kernels validate every address and index. It is for tests: see docs/kernels.md.
+CHECKED = os.environ.get("TOPSTREAM_CHECKED") == "1"
+if CHECKED:
+    # Light optimisation shortens compiling. At level 0, kernels run ten times slower and Numba refuses to cache them.
+    config.OPT = config._OptLevel(1)  # pyright: ignore[reportAttributeAccessIssue]
+    from . import checked
+
+_numba_njit: Any = numba.njit  # its stubs lack some options, and hide a function's own signature
+_njit = partial(_numba_njit, error_model="numpy", boundscheck=CHECKED, no_cfunc_wrapper=True)
 
 
 def compiled(function: Function) -> Function:
     """Marks a function that only compiled code calls. It is built into each kernel that uses it."""
-    return _njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
+    return _njit(function, no_cpython_wrapper=True)
 
 
 def inlined(function: Function) -> Function:
     """Like `compiled`, for the few lines inside a hot loop."""
-    return _njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
+    return _njit(function, forceinline=not CHECKED, no_cpython_wrapper=True)
 
 
 def kernel(*arguments: Any) -> Callable[[Function], Function]:
@@ -44,11 +53,11 @@ def kernel(*arguments: Any) -> Callable[[Function], Function]:
     """
 
     def build(function: Function) -> Function:
-        dispatcher = _njit(error_model="numpy", no_cfunc_wrapper=True)(function)
+        dispatcher = _njit(function)
         dispatcher._cache = _Cache(function)
         dispatcher.compile(arguments)
         dispatcher.disable_compile()
-        return dispatcher
+        return checked.guarded(dispatcher) if CHECKED else dispatcher  # pyright: ignore
 
     return build
 
@@ -96,7 +105,8 @@ class _Cache(caching.FunctionCache):
         if config.CACHE_DIR:  # pyright: ignore[reportAttributeAccessIssue]
             locators = (caching.UserProvidedCacheLocator,)
         folders = [locator(function, inspect.getfile(function)).get_cache_path() for locator in locators]
-        self._cache_file = _Files(folders, self._impl.filename_base, source_digest(function.__module__))
+        name = self._impl.filename_base + (".checked" if CHECKED else "")  # so that both modes' files can stay
+        self._cache_file = _Files(folders, name, source_digest(function.__module__))
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         """Numba's own first loads all that it would need to compile, which is a tenth of a second at each start."""

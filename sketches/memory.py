@@ -1,7 +1,7 @@
 """Raw memory for compiled code: unaligned loads, copies, comparisons and the hash.
 
-Addresses are plain integers, so hot loops pay no reference counts. Nothing here checks bounds or keeps an array
-alive: Numba frees a local array after the last use of its name.
+Addresses are plain integers, so hot loops pay no reference counts. An address keeps no array alive: Numba frees a
+local array after the last use of its name. Bounds are checked only in checked mode. See docs/kernels.md.
 """
 
 from collections.abc import Callable
@@ -13,7 +13,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .compiler import compiled, inlined
+from .compiler import CHECKED, compiled, inlined
+
+if CHECKED:
+    from . import checked
 
 _LONG = ir.IntType(64)
 
@@ -22,10 +25,18 @@ def _pointer(builder: Any, address: Any, bits: int) -> Any:
     return builder.inttoptr(address, ir.IntType(bits).as_pointer())
 
 
-def _operation(result: Any, arguments: tuple[Any, ...], emit: Callable[..., Any]) -> Any:
-    """A function for compiled code, whose body is the LLVM instructions that `emit(builder, *values)` adds."""
+def _operation(
+    result: Any, arguments: tuple[Any, ...], emit: Callable[..., Any], touches: Callable[..., Any] = lambda *_: {}
+) -> Any:
+    """A function for compiled code, whose body is the LLVM instructions that `emit(builder, *values)` adds.
+
+    `touches(*values)` names each range of memory that they use, and gives its address and size for checked mode.
+    """
 
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        if CHECKED:
+            for access, (address, size) in touches(*values).items():
+                checked.emit_check(context, builder, access, address, size)  # pyright: ignore
         value = emit(builder, *values)
         return context.get_dummy_value() if result is types.none else value
 
@@ -38,18 +49,22 @@ def _loader(bits: int) -> Callable[[int], int]:
     def emit(builder: Any, address: Any) -> Any:
         return builder.zext(builder.load(_pointer(builder, address, bits), align=1), _LONG)
 
-    return _operation(types.int64, (types.int64,), emit)
+    return _operation(types.int64, (types.int64,), emit, lambda at: {f"load{bits}": (at, _LONG(bits // 8))})
 
 
 def _storer(bits: int) -> Callable[[int, int], None]:
     def emit(builder: Any, address: Any, value: Any) -> None:
         builder.store(builder.trunc(value, ir.IntType(bits)), _pointer(builder, address, bits), align=1)
 
-    return _operation(types.none, (types.int64, types.int64), emit)
+    return _operation(types.none, (types.int64,) * 2, emit, lambda at, _: {f"store{bits}": (at, _LONG(bits // 8))})
 
 
 def _emit_move(builder: Any, target: Any, source: Any, size: Any) -> None:
     cgutils.raw_memmove(builder, _pointer(builder, target, 8), _pointer(builder, source, 8), size, 1)
+
+
+def _touched_by_move(target: Any, source: Any, size: Any) -> dict[str, Any]:
+    return {"the target of a move": (target, size), "the source of a move": (source, size)}
 
 
 def _emit_fold(builder: Any, left: Any, right: Any) -> Any:
@@ -61,7 +76,11 @@ def _emit_fold(builder: Any, left: Any, right: Any) -> Any:
 # Little-endian; the narrow ones are unsigned.
 load8, load16, load32, load64 = (_loader(bits) for bits in (8, 16, 32, 64))
 store8, store16, store32, store64 = (_storer(bits) for bits in (8, 16, 32, 64))
-move: Callable[[int, int, int], None] = _operation(types.none, (types.int64,) * 3, _emit_move)
+move: Callable[[int, int, int], None] = _operation(types.none, (types.int64,) * 3, _emit_move, _touched_by_move)
+# For an address and a size that go to a C function, whose own reads and writes checked mode can't see.
+check_range: Callable[[int, int], None] = _operation(
+    types.none, (types.int64,) * 2, lambda *_: None, lambda at, size: {"a range for a C function": (at, size)}
+)
 swap_bytes: Callable[[int], int] = _operation(types.int64, (types.int64,), lambda builder, bits: builder.bswap(bits))
 float_bits: Callable[[float], int] = _operation(
     types.int64, (types.float64,), lambda builder, value: builder.bitcast(value, _LONG)
@@ -75,17 +94,21 @@ fold: Callable[[int, int], int] = _operation(types.int64, (types.int64,) * 2, _e
 _ROOT_2, _ROOT_3, ROOT_5 = 0x6A09E667F3BCC909, 0x3B67AE8584CAA73B, 0x3C6EF372FE94F82B
 
 
-@intrinsic
-def _data_of(_: Any, array: Any) -> Any:
-    """`array.ctypes.data` would count a reference, with two atomic instructions."""
+def _address_taker(*, is_lasting: bool) -> Any:
+    """A function that gives an array's address. `array.ctypes.data` would count a reference, which is slow."""
 
-    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        return builder.ptrtoint(context.make_array(array)(context, builder, values[0]).data, _LONG)
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        array = context.make_array(signature.args[0])(context, builder, values[0])
+        if CHECKED:
+            checked.emit_record(context, builder, array, is_lasting)  # pyright: ignore
+        return builder.ptrtoint(array.data, _LONG)
 
-    return types.int64(array), generate
+    return intrinsic(lambda _, array: (types.int64(array), generate))
 
 
-address_of: Callable[[Any], int] = _data_of  # pyright: ignore[reportAssignmentType]
+# The first may be used until the kernel returns. The second may be kept for later kernels, while its array lives.
+address_of: Callable[[Any], int] = _address_taker(is_lasting=False)
+lasting_address_of: Callable[[Any], int] = _address_taker(is_lasting=True)
 
 
 @inlined

@@ -16,7 +16,7 @@ from numba.experimental import structref
 from .column import Floats
 from .compiler import compiled, inlined
 from .keys import KEY, Key, key_of, put_key, same_item, scatter
-from .memory import address_of, hash_bytes, hash_with_ends, move, store64
+from .memory import address_of, hash_bytes, hash_with_ends, lasting_address_of, move, store64
 
 MAX_CAPACITY = 2**24 - 1
 MAX_WEIGHT = 2.0**53
@@ -180,7 +180,7 @@ def own_items(table: Any) -> None:
     if used + items_size(table, first) > len(item_bytes):
         item_bytes, first, used = np.empty(2 * items_size(table, 0), np.uint8), 0, 0
     for key in table.keys[first : table.size]:
-        target = address_of(item_bytes) + used
+        target = lasting_address_of(item_bytes) + used
         if key.address:
             move(target, key.address, key.length)
         else:

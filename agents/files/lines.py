@@ -8,7 +8,7 @@ from numba import types
 
 from ...sketches.column import Bytes, Column, Ints
 from ...sketches.compiler import BYTES, INT, inlined, kernel
-from ...sketches.memory import address_of
+from ...sketches.memory import address_of, check_range
 from ..events.verdicts import MAX_RECORD_BYTES
 
 # Of a longer record only so much is kept: enough to be refused for its size, with or without its line end.
@@ -47,6 +47,7 @@ def numbered_lines(chunks: Iterable[bytes]) -> Iterator[tuple[Column, Ints]]:
 
 @inlined
 def _next(byte: int, at: int, end: int) -> int:
+    check_range(at, end - at)
     return _memchr(at, byte, end - at) or end
 
 

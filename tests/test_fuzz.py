@@ -1,6 +1,6 @@
 import pytest
 
-from tests.fuzz import TARGETS, fuzz
+from tests.fuzz.targets import TARGETS, fuzz
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -1,50 +1,18 @@
-"""Seeded mutation of valid inputs, checked against an oracle: `python -m tests.fuzz TARGET... --seconds N`."""
+"""Records in JSON, text, Avro and Protobuf, each judged by another library than its decoder uses."""
 
-import argparse
 import json
-import math
-import random
 import re
-import time
 
 import fastavro
 
 from tests.agents.events import samples
 from tests.agents.events.oracles import REJECT, assert_same, expected_json, outcomes
+from tests.fuzz.mutation import mutated, noting
 from tests.registry import avro_bytes, frame
 from topstream.agents.events.json_decoder import JsonDecoder
 from topstream.agents.events.text_decoder import TextDecoder
 from topstream.config.patterns import COMBINED
-from topstream.sketches import TopK
 from topstream.sketches.column import Column
-from topstream.sketches.stored import sealed
-
-TOKENS = [bytes([byte]) for byte in b'{}[]",:\\\n 0-.\x00\x01\x02\x7f\x80\xc3\xed\xff']
-TOKENS += [b"null", b"1e999", b"9" * 25, b"\\ud83d", b"\\udca0", b"\xef\xbb\xbf", b"}{"]
-TOKENS += [b"\xff" * 8, b"\xfe" * 8 + b"\x7f", b"\0\0\0\0\0\0\xf0\x7f", b"\0\0\0\0\0\0\xf8\xff"]  # extremes
-
-
-def mutated(generator, seeds):
-    data = bytearray(generator.choice(seeds))
-    for _ in range(generator.choice([0, 1, 1, 1, 2, 5])):
-        at, token = generator.randrange(len(data) + 1), generator.choice(TOKENS)
-        match generator.randrange(7):
-            case 0 if at < len(data):
-                data[at] ^= 1 << generator.randrange(8)
-            case 1:
-                data[at : at + len(token)] = token
-            case 2:
-                data[at:at] = token
-            case 3:
-                del data[at : at + generator.choice([1, 2, 8, len(data)])]
-            case 4:
-                other = generator.choice(seeds)
-                data[at:] = other[generator.randrange(len(other) + 1) :]
-            case 5:
-                data[at:at] = data[generator.randrange(at + 1) : at]
-            case _:
-                data[at : at + 1] = generator.randbytes(1)
-    return bytes(data)
 
 
 def decoder_cases(generator, decoder, seeds, check, prefix=b""):
@@ -53,17 +21,15 @@ def decoder_cases(generator, decoder, seeds, check, prefix=b""):
         bad_share, size = generator.choice([0.01, 0.5, 1]), generator.choice([1, 5, 300])
         payloads = [mutated(generator, seeds) if generator.random() < bad_share else seeds[0] for _ in range(size)]
         records = [prefix + payload for payload in payloads]
-        found = outcomes(decoder.decode(Column.of(records)), size)
         order = generator.sample(range(size), (size + 1) // 2)
         others = Column.of([b"}", *(records[row] for row in order), b'"}']).slice(1, len(order) + 1)
-        assert_same(outcomes(decoder.decode(others), len(order)), [found[row] for row in order])
+        with noting(records):
+            found = outcomes(decoder.decode(Column.of(records)), size)
+            assert_same(outcomes(decoder.decode(others), len(order)), [found[row] for row in order])
         for payload, outcome in dict(zip(payloads, found, strict=True)).items():
-            try:
+            with noting(payload):
                 assert outcome is not None, "neither an event nor a reject"
                 check(payload, outcome)
-            except Exception as error:
-                error.add_note(f"input: {payload!r}")
-                raise
         yield len(set(payloads))
 
 
@@ -148,71 +114,3 @@ def protobuf_cases(generator):
 
     decoder = samples.protobuf_decoder(samples.ORDER_PATHS + unchecked)
     return decoder_cases(generator, decoder, seeds, check, frame(1, b""))
-
-
-def sketch_cases(generator):
-    items = ["a", "é", "", None, True, 1, -2.5, 2**63, 2**70, ["a", [1, None]], *range(100, 300)]
-    seeds = []
-    for capacity, count, weight in [(1, 0, 1), (20, 10, 1), (3, 210, 300), (5, 210, 0.1), (12, 10, 2**40)]:
-        sketch = TopK(capacity)
-        sketch.update(items[:count], [weight * generator.randrange(1, 9) for _ in range(count)])
-        seeds.append(sketch.to_bytes())
-    bodies = [seed[:-8] for seed in seeds]
-    while True:
-        resealed = generator.random() < 0.5
-        data = sealed(mutated(generator, bodies)) if resealed else mutated(generator, seeds)
-        try:
-            _check_sketch(data, resealed or data in seeds, data in seeds)
-        except Exception as error:
-            error.add_note(f"input: {data!r}")
-            raise
-        yield 1
-
-
-def _check_sketch(data, may_load, must_load):
-    try:
-        sketch = TopK.from_bytes(data)
-    except ValueError:
-        assert not must_load, "a sound sketch was refused"
-        return
-    assert may_load, "damage got past the checksum"
-    entries, total = sketch.top(10**6), sketch.total
-    assert 0 <= total < math.inf
-    assert len({json.dumps(entry.item) for entry in entries}) == len(entries), "an item is listed twice"
-    for entry in entries:
-        assert 0 <= entry.lower <= entry.count < math.inf and entry.error >= 0
-        assert sketch.bounds(entry.item) == (entry.lower, entry.count)
-    assert TopK.from_bytes(sketch.to_bytes()).top(10**6) == entries
-    other = TopK(4)
-    other.update(["new"] * 5)
-    other.merge(sketch)
-    assert math.isclose(other.total, total + 5) and other.bounds("new")[1] >= 5
-
-
-TARGETS = {
-    "json": json_cases,
-    "text": text_cases,
-    "avro": avro_cases,
-    "protobuf": protobuf_cases,
-    "sketch": sketch_cases,
-}
-
-
-def fuzz(target, seconds, seed=0):
-    """Returns the number of cases. Raises at the first that fails, with its input as a note."""
-    rounds = TARGETS[target](random.Random(seed))
-    cases = next(rounds)
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        cases += next(rounds)
-    return cases
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("targets", nargs="+", choices=TARGETS)
-    parser.add_argument("--seconds", type=float, default=60, help="for each target")
-    parser.add_argument("--seed", type=int, default=0)
-    options = parser.parse_args()
-    for name in options.targets:
-        print(f"{name}: {fuzz(name, options.seconds, options.seed):,} cases, no failure", flush=True)

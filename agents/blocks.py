@@ -2,8 +2,11 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import NamedTuple, Protocol
+
+import numpy as np
 
 from ..sketches.column import Column, Ints, Mask
 from .failures import UnavailableError
@@ -30,6 +33,9 @@ class NullableColumn:
 
     column: Column
     missing: Mask
+
+    def slice(self, start: int, stop: int) -> "NullableColumn":
+        return NullableColumn(self.column.slice(start, stop), self.missing[start:stop])
 
     def to_list(self) -> list[bytes | None]:
         return [
@@ -64,6 +70,22 @@ class Block:
     def drained(self) -> bool:
         """Whether nothing more could be read yet. Open transactions can keep a partition from its end for good."""
         return not len(self) or self.next_offset >= (self.stable_offset or self.end_offset)
+
+    def pieces(self, most_bytes: int) -> Iterator["Block"]:
+        """The same records as consecutive blocks, whose values take about so many bytes."""
+        starts = np.flatnonzero(np.diff(self.values.column.offsets[:-1] // most_bytes)) + 1
+        for start, stop in pairwise([0, *starts.tolist(), len(self)]):
+            yield replace(
+                self,
+                values=self.values.slice(start, stop),
+                timestamps_ms=self.timestamps_ms[start:stop],
+                offsets=self.offsets[start:stop],
+                next_offset=int(self.offsets[stop]) if stop < len(self) else self.next_offset,
+                missed=0 if start else self.missed,
+                keys=self.keys and self.keys.slice(start, stop),
+                headers={name: column.slice(start, stop) for name, column in self.headers.items()},
+                unreadable=() if start else self.unreadable,
+            )
 
     def records(self) -> Iterator[tuple[int, bytes | None, bytes | None]]:
         """Offset, key and value, one record at a time: too slow for events, right for our own topics."""

@@ -1,6 +1,6 @@
 """Values of any size on our internal topics, as chunks that each fit in a record.
 
-Version 1, little-endian:  version:u8  revision:i64  index:u32  count:u32  then up to MAX_VALUE_BYTES of the value.
+Version 1, little-endian:  version:u8  revision:i64  index:u32  count:u32  then a piece of the value, of any size.
 """
 
 import struct
@@ -8,23 +8,20 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from .failures import FatalError
-from .records import MAX_VALUE_BYTES
 
 VERSION = 1
 _HEADER = struct.Struct("<BqII")
 _LAST_POSSIBLE_VERSION = 8  # a first byte above this is somebody else's record, not a newer format
 
 
-def chunk_count(size: int) -> int:
-    return -(-size // MAX_VALUE_BYTES)
+def chunk_count(size: int, chunk_bytes: int) -> int:
+    return -(-size // chunk_bytes)
 
 
-def split(value: bytes, revision: int = 0) -> list[bytes]:
-    if 0 < len(value) <= MAX_VALUE_BYTES:
-        return [_HEADER.pack(VERSION, revision, 0, 1) + value]
-    count = chunk_count(len(value))
+def split(value: bytes, chunk_bytes: int, revision: int = 0) -> list[bytes]:
+    count = chunk_count(len(value), chunk_bytes)
     return [
-        _HEADER.pack(VERSION, revision, index, count) + value[index * MAX_VALUE_BYTES : (index + 1) * MAX_VALUE_BYTES]
+        _HEADER.pack(VERSION, revision, index, count) + value[index * chunk_bytes : (index + 1) * chunk_bytes]
         for index in range(count)
     ]
 

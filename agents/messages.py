@@ -13,7 +13,7 @@ from ..sketches.windows import Windows
 from .blocks import Block
 from .chunks import Assembler, split
 from .packing import pack, unpack
-from .records import Record
+from .records import MAX_VALUE_BYTES, Record
 
 logger = logging.getLogger(__name__)
 
@@ -50,6 +50,11 @@ class Partial(msgspec.Struct, tag="partial"):
     forwarded: bool = False  # by merge, to the partition of the overflow group
     resets: int = 0  # of a forwarded one: how often its ranking had been reset, as it may arrive after one more
 
+    def part(self, rows: slice) -> "Partial":
+        """The same with only some of its sketches."""
+        lists = {name: getattr(self, name)[rows] for name in ("panes", "groups", "events", "sketches")}
+        return msgspec.structs.replace(self, **lists)
+
 
 class Mark(msgspec.Struct):
     """How far one source partition has got."""
@@ -61,6 +66,11 @@ class Mark(msgspec.Struct):
     idle_until_ms: int | None = None
     skipped_through_ms: int | None = None  # events up to this time were never read
     behind: bool = False  # there has been more to read all the time since the last report
+    topic_id: str = ""
+    # Every offset from here up to `next_offset` was read. If the last report ended elsewhere, some were skipped.
+    read_from: int | None = None
+    first_ms: int | None = None  # the time of the first event from `read_from` on
+    at_end: bool = False
 
 
 class Progress(msgspec.Struct, tag="progress"):
@@ -110,12 +120,13 @@ class Outbox(NamedTuple):
     topic: str
     partitions: int
     sender: bytes
+    chunk_bytes: int = MAX_VALUE_BYTES
 
     def to(self, partition: int, message: Message) -> list[Record]:
-        return [Record(self.topic, partition, self.sender, chunk) for chunk in split(pack(message))]
+        return [Record(self.topic, partition, self.sender, chunk) for chunk in split(pack(message), self.chunk_bytes)]
 
     def to_all(self, message: Message) -> list[Record]:
-        chunks = split(pack(message))
+        chunks = split(pack(message), self.chunk_bytes)
         return [Record(self.topic, number, self.sender, chunk) for number in range(self.partitions) for chunk in chunks]
 
 

@@ -34,8 +34,19 @@ class Metrics:
         self.rejects = add(
             Counter, "rejects_total", "source ranking reason", "Rejects; `ranking` is empty if all had to"
         )
-        self.missed = add(Counter, "missed_offsets_total", "source", "Offsets that were deleted before they were read")
+        self.missed = add(
+            Counter,
+            "missed_offsets_total",
+            "source",
+            "Offsets that were deleted before they were read, or could not be read",
+        )
         self.lag = add(Gauge, "lag_records", "agent topic partition", "Offsets from the last commit to the log's end")
+        self.lag_seconds = add(
+            Gauge, "lag_seconds", "agent", "The time since the latest moment whose input is all done; under 5 when live"
+        )
+        self.unreadable_seconds = add(
+            Gauge, "read_failure_seconds", "agent", "For how long one of the agent's partitions could not be fetched"
+        )
 
         self.late = add(Counter, "late_events_total", "ranking", "Events that amended a closed window")
         self.expired = add(Counter, "expired_events_total", "ranking", "Events for panes that had left `history`")

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import msgspec
 
-MAX_VALUE_BYTES = 512 * 1024  # with a key and headers, well under a broker's default limit of 1 MB
+MAX_VALUE_BYTES = 512 * 1024  # less where a topic's limit is below Kafka's default of 1 MB
 ANY_PARTITION = -1
 
 

@@ -1,7 +1,7 @@
 """The HTTP API, as `openapi.json` describes it."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -107,17 +107,46 @@ class _Api:
         after, definition = self._replica.standing(name), standing.definition
         if not after or after.definition.fingerprint != definition.fingerprint:
             raise UnavailableError(f"{name} is being reset")
+        incomplete = [
+            a or b for a, b in zip(_lacking(standing, query, answer), _lacking(after, query, answer), strict=True)
+        ]
         asked, *baseline = (
             _edges(definition.windows, panes)
-            | {"status": "closed" if standing.is_closed(panes) else "open", "total": total}
-            | {"incomplete": turned_away or standing.lacks_some_of(panes) or after.lacks_some_of(panes)}
-            for panes, total, turned_away in zip(query.ranges, answer.totals, answer.turned_away, strict=True)
+            | {"status": "closed" if standing.is_closed(panes) else "open", "total": total, "incomplete": lacks}
+            for panes, total, lacks in zip(query.ranges, answer.totals, incomplete, strict=True)
         )
+        fields = _with_true_certainty(answer.json, standing, query, any(incomplete)) if baseline else answer.json
         head = {"version": VERSION, "ranking": name, "group": group_fields(definition, answer.group or NO_GROUP)}
         head |= asked | {"published_at": iso_time(self._clock()), "revision": standing.revision} | _freshness(standing)
         head |= {"baseline": baseline[0]} if baseline else {}
-        body = b"%b,%b" % (msgspec.json.encode(head)[:-1], answer.json[1:])
+        body = b"%b,%b" % (msgspec.json.encode(head)[:-1], fields[1:])
         return _json(body, {"X-Cache": "hit" if found.hit else "miss"})
+
+
+def _lacking(standing: Standing, query: Query, answer: Answer) -> Iterator[bool]:
+    """For each range, whether events may be missing from it.
+
+    Time before the source's first event is unknown, unless events of that time have come since. The pane of the first
+    event holds all that the source ever had for it, but as a baseline it would make every steady item rise.
+    """
+    for panes, turned_away, begins_empty in zip(query.ranges, answer.turned_away, answer.begins_empty, strict=True):
+        if isinstance(query.question, Movers):
+            too_early = standing.begins_before_first_event(panes)
+        else:
+            too_early = begins_empty and standing.has_a_pane_before_first_event(panes)
+        yield turned_away or too_early or standing.lacks_some_of(panes)
+
+
+def _with_true_certainty(movers: bytes, standing: Standing, query: Query, incomplete: bool) -> bytes:
+    """The cached bounds cover the events that were counted. A change is not certain if others could undo it."""
+    panes, baseline = query.ranges
+    lower_sides = {"rising": baseline, "falling": panes}
+    unsettled = [side for side, lower in lower_sides.items() if incomplete or not standing.has_passed(lower)]
+    if not unsettled:
+        return movers
+    lists = msgspec.json.decode(movers, type=dict[str, list[dict[str, msgspec.Raw]]])
+    doubted = {side: [mover | {"certain": False} for mover in lists[side]] for side in unsettled}
+    return msgspec.json.encode(lists | doubted)
 
 
 def _json(body: bytes, headers: dict[str, str] | None = None) -> web.Response:

@@ -4,6 +4,7 @@ That broker speaks Kafka's protocol, but has no compaction, no fencing and no to
 """
 
 import asyncio
+import math
 import os
 import tempfile
 from contextlib import closing
@@ -14,7 +15,8 @@ from confluent_kafka import Producer
 
 from ..agents.kafka.cluster import KafkaCluster
 from ..agents.kafka.properties import producer_properties
-from ..agents.kafka.topics import PanesTopic, plan_topics
+from ..agents.kafka.topics import OurTopics, plan_topics
+from ..agents.kafka.transactions import RecordLimit
 from ..agents.records import Names
 from ..config.loading import load_settings
 from ..config.settings import Settings
@@ -58,8 +60,9 @@ async def run_demo(listen: str | None) -> None:
             await asyncio.wait(tasks)
 
 
-def _topics_as_they_are(cluster: KafkaCluster, settings: Settings) -> PanesTopic:
-    return PanesTopic("demo", _DAY_MS)
+def _topics_as_they_are(cluster: KafkaCluster, settings: Settings) -> OurTopics:
+    names = Names(settings.id)
+    return OurTopics(cluster.topic_ids([names.partials, names.panes]), _DAY_MS, math.inf, RecordLimit)
 
 
 async def _show(settings: Settings, tables: LiveTables) -> None:

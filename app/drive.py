@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import faust
 
 from ..agents.failures import UnavailableError
+from ..agents.lag import Lag
 from ..agents.runner import Stamped, now_ms
 from .health import HICCUP_MS, Health
 
@@ -23,6 +24,14 @@ class Reading(Protocol):
 
     @property
     def progress_ms(self) -> int: ...
+
+    @property
+    def lag(self) -> Lag: ...
+
+    @property
+    def trouble(self) -> str | None:
+        """Why its input can't be fetched at present."""
+        ...
 
     def read(self) -> Sequence[Stamped]: ...
 
@@ -76,6 +85,7 @@ class Drive:
     def _start(self) -> None:
         self._work = work = self._open()
         self._health.watch(self._name, lambda: work.progress_ms)
+        self._health.watch_input(self._name, work.lag, lambda: work.trouble)
 
     def _stop(self, flush: bool) -> None:
         if self._work:

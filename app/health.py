@@ -2,7 +2,9 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import dataclass
 
+from ..agents.lag import Lag
 from ..agents.metrics import Metrics
 from ..agents.pulse import Pulse
 from ..agents.runner import Clock
@@ -12,16 +14,30 @@ logger = logging.getLogger(__name__)
 KAFKA = "the connection to Kafka"
 HICCUP_MS = 3000  # a new topic or a new leader is not worth a warning
 STALLED_MS = 30_000  # longer than taking over from a killed worker takes
+_BEHIND_MS = 20_000
+_LASTING_MS = 8_000  # longer than electing a leader takes, or noticing that all of Kafka is down
+
+
+@dataclass
+class _Input:
+    """How one agent's reading goes. Each time says since when something has been wrong without a break."""
+
+    lag: Lag
+    trouble: Callable[[], str | None]
+    cause: str | None = None
+    failing_since_ms: int | None = None
+    behind_since_ms: int | None = None
 
 
 class Health:
     def __init__(self, clock: Clock, metrics: Metrics, flush_ms: int) -> None:
-        self._patience_ms = STALLED_MS + flush_ms
+        self._patience_ms, self._behind_ms = STALLED_MS + flush_ms, _BEHIND_MS + flush_ms
         self._clock, self._metrics = clock, metrics
         self._progress_ms: dict[str, Callable[[], int]] = {}
+        self._inputs: dict[str, _Input] = {}
         self._pulses: dict[str, Pulse] = {}
         self._awaited: dict[str, Callable[[], bool]] = {}
-        self._kafka_heard_ms = clock()
+        self._kafka_heard_ms = self._kafka_up_since_ms = clock()
         self._kafka_up, self._outage_logged = True, False
 
     @property
@@ -30,6 +46,29 @@ class Health:
 
     def watch(self, agent: str, progress_ms: Callable[[], int]) -> None:
         self._progress_ms[agent] = progress_ms
+
+    def watch_input(self, agent: str, lag: Lag, trouble: Callable[[], str | None]) -> None:
+        self._inputs[agent] = watched = _Input(lag, trouble)
+        self._metrics.unreadable_seconds.labels(agent).set_function(
+            lambda: self._since(watched.failing_since_ms) / 1000
+        )
+
+    @property
+    def lags(self) -> list[Lag]:
+        return [each.lag for each in list(self._inputs.values())]
+
+    def review_inputs(self) -> None:
+        """Logs each agent that can't read or stays behind. Call it every few seconds."""
+        now_ms = self._clock()
+        has_own_line = not self._kafka_up or self._since(self._kafka_up_since_ms) < _LASTING_MS  # as an outage
+        for agent, each in list(self._inputs.items()):
+            each.cause, behind_ms = each.trouble(), each.lag.behind_ms
+            each.failing_since_ms = (each.failing_since_ms or now_ms) if each.cause else None
+            each.behind_since_ms = (each.behind_since_ms or now_ms) if behind_ms > self._behind_ms else None
+            if not has_own_line and self._since(each.failing_since_ms) > _LASTING_MS:
+                logger.warning("%s can't read: %s", agent, each.cause)
+            if not has_own_line and self._since(each.behind_since_ms) > _LASTING_MS // 2:
+                logger.warning("%s is %d s behind its input", agent, behind_ms // 1000)
 
     def pulse(self, name: str) -> Pulse:
         """What an agent, or `KAFKA`, shows its progress by during long work."""
@@ -41,6 +80,8 @@ class Health:
     def kafka_answered(self) -> None:
         if self._outage_logged:
             logger.info("Kafka answers again")
+        if not self._kafka_up:
+            self._kafka_up_since_ms = self._clock()
         self._kafka_up, self._outage_logged, self._kafka_heard_ms = True, False, self._clock()
         self._metrics.kafka_up.set(1)
 
@@ -53,17 +94,31 @@ class Health:
 
     def faults(self) -> list[str]:
         """Empty while the worker is healthy."""
+        return self._stalls() + self._read_failures(STALLED_MS)
+
+    def reasons_not_ready(self) -> list[str]:
+        outage = [] if self.kafka_up else ["Kafka can't be reached"]
+        awaited = [f"waiting for {what}" for what, done in self._awaited.items() if not done()]
+        return outage + awaited + self._stalls() + self._read_failures(_LASTING_MS)
+
+    def _stalls(self) -> list[str]:
         last_ms = {agent: progress_ms() for agent, progress_ms in dict(self._progress_ms).items()}
         last_ms[KAFKA] = self._kafka_heard_ms
-        stalls_ms = {
-            name: self._clock() - max(time_ms, self.pulse(name).progress_ms) for name, time_ms in last_ms.items()
-        }
+        stalls_ms = {name: self._since(max(time_ms, self.pulse(name).progress_ms)) for name, time_ms in last_ms.items()}
         return [
             f"{name} has made no progress for {ms // 1000} s"
             for name, ms in stalls_ms.items()
             if ms > self._patience_ms
         ]
 
-    def reasons_not_ready(self) -> list[str]:
-        outage = [] if self.kafka_up else ["Kafka can't be reached"]
-        return outage + [f"waiting for {what}" for what, done in self._awaited.items() if not done()] + self.faults()
+    def _read_failures(self, longer_than_ms: int) -> list[str]:
+        """The probes need no token, so the cause, which names topics and brokers, is only in the log."""
+        failures_ms = {agent: self._since(each.failing_since_ms) for agent, each in list(self._inputs.items())}
+        return [
+            f"{agent} has been unable to read for {ms // 1000} s"
+            for agent, ms in failures_ms.items()
+            if ms > longer_than_ms
+        ]
+
+    def _since(self, time_ms: int | None) -> int:
+        return 0 if time_ms is None else self._clock() - time_ms

@@ -1,20 +1,16 @@
-"""Count for one source: what lasts across rebalances, and where each partition starts."""
-
-from collections.abc import Collection, Mapping
+"""Count for one source: what lasts across rebalances."""
 
 from ...config.settings import Settings
-from ..blocks import Partition
 from ..events.decoder import Decoder
 from ..events.extractor import Extractor
-from ..failures import AbortedError, FatalError
+from ..failures import FatalError, UnavailableError
 from ..messages import Definition, Outbox, define
 from ..metrics import Metrics
 from ..panes.ledger import Ledger
-from ..panes.lookup import look_up_ledger
 from ..pulse import Pulse
 from ..records import Names
 from ..session import Cluster, Session
-from .progress import PartitionProgress
+from .start import StartFinder
 from .step import OUTCOMES, Counting, CountStep
 
 
@@ -41,9 +37,9 @@ class CountJob:
     def __init__(
         self, settings: Settings, source_name: str, cluster: Cluster, metrics: Metrics, pulse: Pulse | None = None
     ) -> None:
-        self._pulse = pulse or Pulse()
-        self._names, self._partitions, self._cluster = Names(settings.id), settings.topics.partitions, cluster
+        self._names, self._partitions, self.cluster = Names(settings.id), settings.topics.partitions, cluster
         source = settings.sources[source_name]
+        self._starts = StartFinder(self._names, source_name, source.start, cluster, pulse or Pulse())
         extractor = Extractor(source, settings.rankings_of(source_name))
         self.counting = Counting(
             source_name=source_name,
@@ -64,58 +60,13 @@ class CountJob:
     def start(self, session: Session, now_ms: int) -> CountStep:
         session.reader.assign({})
         committed = session.committed()
-        progress = {
-            partition: PartitionProgress(offset, now_ms)
-            for partition, offset in committed.items()
-            if offset is not None
-        }
-        if new := sorted(committed.keys() - progress.keys()):
-            progress |= self._first_positions(new, session, now_ms)
+        topic_ids = self.cluster.topic_ids({self._names.partials, *(partition.topic for partition in committed)})
+        if deleted := sorted(topic for topic, topic_id in topic_ids.items() if not topic_id):
+            raise UnavailableError(f"the topic {deleted[0]} has been deleted")
+        progress = self._starts.find(committed, topic_ids, session, now_ms)
         session.reader.assign({partition: state.next_offset for partition, state in progress.items()})
-        return CountStep(self.counting, progress, Outbox(self._names.partials, self._partitions, session.sender))
+        outbox = Outbox(self._names.partials, self._partitions, session.sender, session.limits.value_bytes)
+        return CountStep(self.counting, progress, topic_ids, outbox, session.limits)
 
     def close(self) -> None:
         pass
-
-    def _first_positions(
-        self, partitions: Collection[Partition], session: Session, now_ms: int
-    ) -> Mapping[Partition, PartitionProgress]:
-        logs = self._cluster.log_ranges(partitions)  # before the look-up, so that nothing after `now_ms` is skipped
-        known = self._look_up_ledger(session).sources.get(self.counting.source_name)
-        positions, lost = {}, {}
-        for partition, log in logs.items():
-            state = known and known.partitions.get(partition.topic, {}).get(partition.number)
-            if state and state.next_offset > 0:
-                lost[partition] = state.next_offset
-            at_first_start = not known or partition.number < known.first_partition_counts.get(partition.topic, 0)
-            skips = self.counting.source.start == "latest" and at_first_start and len(log) > 0
-            positions[partition] = PartitionProgress(log.stop if skips else log.start, now_ms)
-            positions[partition].skipped_through_ms = now_ms if skips else None
-        if lost:
-            self._refuse_to_recount(lost, session)
-        return positions
-
-    def _look_up_ledger(self, session: Session) -> Ledger:
-        """Merge's backlog can take longer to read than the group waits for a member that doesn't poll."""
-        step = self._pulse.steps()
-
-        def stay_in_the_group() -> None:
-            step()
-            if session.poll():
-                raise AbortedError("its partitions have changed")
-
-        return look_up_ledger(self._cluster, self._names, stay_in_the_group)
-
-    def _refuse_to_recount(self, lost: Mapping[Partition, int], session: Session) -> None:
-        committed = {} if session.poll() else session.committed()
-        if any(committed.get(partition, 0) is not None for partition in lost):
-            raise AbortedError("another worker has taken over")
-        places = ", and for ".join(
-            f"{topic} partition {number}, which was counted up to offset {offset}"
-            for (topic, number), offset in sorted(lost.items())
-        )
-        raise FatalError(
-            f"the group {self._names.count_group(self.counting.source_name)} has lost its offset for {places}: "
-            "starting over would count events twice. Set the group's offsets again, or give the source and its "
-            "rankings new names"
-        )

@@ -33,8 +33,12 @@ class PartialBuilder:
         self._start_empty()
 
     @property
+    def size_bytes(self) -> int:
+        return self._row_bytes + self._sketch_bytes
+
+    @property
     def full(self) -> bool:
-        return self._row_bytes + self._sketch_bytes >= _FULL_BYTES
+        return self.size_bytes >= _FULL_BYTES
 
     def add(self, rows: Rows) -> None:
         if len(rows.items):

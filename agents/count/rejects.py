@@ -2,21 +2,27 @@
 
 from collections.abc import Iterator
 
-from ..blocks import Block
+from ..blocks import Block, Partition, UnreadableBatch
 from ..events.columns import Rejects
 from ..records import ANY_PARTITION, Record
 
 MAX_REJECT_BYTES = 64 * 1024
 
 
-def reject_records(topic: str, block: Block, rejects: Rejects) -> Iterator[Record]:
-    shared = [
-        ("reason", rejects.reason.encode()),
-        ("topic", block.partition.topic.encode()),
-        ("partition", b"%d" % block.partition.number),
-    ]
+def reject_records(topic: str, block: Block, rejects: Rejects, most_bytes: int) -> Iterator[Record]:
+    shared = _headers(block.partition, rejects.reason)
     if rejects.ranking is not None:
         shared.append(("ranking", rejects.ranking.encode()))
-    values = block.values.column.take(rejects.records).to_list()
+    values, most_bytes = block.values.column.take(rejects.records).to_list(), min(most_bytes, MAX_REJECT_BYTES)
     for value, offset in zip(values, block.offsets[rejects.records].tolist(), strict=True):
-        yield Record(topic, ANY_PARTITION, None, value[:MAX_REJECT_BYTES], [*shared, ("offset", b"%d" % offset)])
+        yield Record(topic, ANY_PARTITION, None, value[:most_bytes], [*shared, ("offset", b"%d" % offset)])
+
+
+def unreadable_record(topic: str, partition: Partition, batch: UnreadableBatch) -> Record:
+    """One reject for a whole record batch. It has no value, as none could be read."""
+    place = [("offset", b"%d" % batch.first_offset), ("offsets", b"%d" % batch.offsets)]
+    return Record(topic, ANY_PARTITION, None, b"", _headers(partition, batch.reason) + place)
+
+
+def _headers(partition: Partition, reason: str) -> list[tuple[str, bytes]]:
+    return [("reason", reason.encode()), ("topic", partition.topic.encode()), ("partition", b"%d" % partition.number)]

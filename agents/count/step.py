@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Mapping
 from dataclasses import dataclass
 
 from ...config.settings import Source
@@ -10,19 +10,22 @@ from ..blocks import Block, Partition
 from ..events.columns import Extraction
 from ..events.decoder import Decoder
 from ..events.extractor import Extractor
+from ..limits import WriteLimits
 from ..messages import Definition, Outbox, Progress
 from ..metrics import Metrics
 from ..records import Record
-from ..session import Cluster
+from ..session import Cluster, Committed
 from .partials import PartialBuilder
 from .progress import PartitionProgress
-from .rejects import reject_records
+from .rejects import reject_records, unreadable_record
+from .start import offset_label
 
 logger = logging.getLogger(__name__)
 
 OUTCOMES = ("counted", "filtered", "rejected", "tombstone")
 
 _FULL_BYTES = 16 * 2**20
+_ROW_BYTES_PER_SENT_BYTE = 4  # rows usually shrink by more than this when they are sketched
 _RECORD_BYTES = 400  # what Python adds to a record's value
 _QUIET_REPORT_MS = 1000
 _IDLE_REPORT_MS = 2000  # within the lease
@@ -58,41 +61,56 @@ def outcomes_of(block: Block, extraction: Extraction) -> dict[str, int]:
 
 
 class CountStep:
-    def __init__(self, counting: Counting, progress: Mapping[Partition, PartitionProgress], outbox: Outbox) -> None:
-        self._counting, self._progress, self._outbox = counting, progress, outbox
+    def __init__(
+        self,
+        counting: Counting,
+        progress: Mapping[Partition, PartitionProgress],
+        topic_ids: Mapping[str, str],
+        outbox: Outbox,
+        limits: WriteLimits,
+    ) -> None:
+        self._counting, self._progress, self._outbox, self._limits = counting, progress, outbox, limits
+        self.topic_ids = topic_ids
         self._builders = {each.name: PartialBuilder(each, outbox.partitions) for each in counting.definitions}
         self._records: list[Record] = []
         self._quiet_ms = _QUIET_REPORT_MS
-        self._bytes = self._missed = self._reported_ms = 0
+        self._bytes = self._reported_ms = 0
+        self._missed = self._deleted = 0  # offsets that were not read, and those of them that were gone
         self._outcomes: Counter[str] = Counter()
         self._reasons: Counter[tuple[str, str]] = Counter()
 
     @property
-    def offsets(self) -> dict[Partition, int]:
-        return {partition: progress.next_offset for partition, progress in self._progress.items()}
+    def offsets(self) -> dict[Partition, Committed]:
+        ids = self.topic_ids
+        return {
+            partition: Committed(progress.next_offset, offset_label(ids[partition.topic], ids[self._outbox.topic]))
+            for partition, progress in self._progress.items()
+        }
 
     @property
     def full(self) -> bool:
-        return self._bytes >= _FULL_BYTES
+        return self._bytes >= min(_FULL_BYTES, self._limits.flush_bytes)
 
     def has_news(self, now_ms: int) -> bool:
         """Silence is news too: it is reports that let idle time pass."""
         return bool(self._progress) and (bool(self._outcomes) or abs(now_ms - self._reported_ms) >= self._quiet_ms)
 
-    def fold(self, block: Block, now_ms: int) -> None:
-        span_ms = None
-        if len(block):
-            extraction = self._counting.extract(block, now_ms)
-            span_ms = extraction.time_span_ms
-            for name, rows in extraction.rows.items():
-                self._builders[name].add(rows)
-                if self._builders[name].full:
-                    self._seal(self._builders[name], now_ms)
-            self._account(block, extraction)
-        self._missed += block.missed
-        self._progress[block.partition].note(block, span_ms, now_ms)
+    def prepare(self, block: Block) -> bool:
+        return self._counting.decoder.look_up_schemas(block)
 
-    def flush(self, now_ms: int) -> Iterator[Record]:
+    def fold(self, block: Block, now_ms: int) -> None:
+        extraction = self._counting.extract(block, now_ms) if len(block) else None
+        if extraction:
+            for name, rows in extraction.rows.items():
+                builder = self._builders[name]
+                builder.add(rows)
+                if builder.full or builder.size_bytes >= _ROW_BYTES_PER_SENT_BYTE * self._limits.flush_bytes:
+                    self._seal(builder, now_ms)
+            self._account(block, extraction)
+        self._account_for_missed(block)
+        self._progress[block.partition].note(block, extraction, now_ms)
+
+    def flush(self, now_ms: int) -> Generator[Record, None, None]:
         for builder in self._builders.values():
             self._seal(builder, now_ms)
         yield from self._records
@@ -108,17 +126,15 @@ class CountStep:
             logger.warning("%s rejected %d records: %s", ranking or source, records, reason)
         if self._missed:
             metrics.missed.labels(source).inc(self._missed)
+        if self._deleted:
             logger.error(
-                "%d offsets of %s were deleted before they were read, and are not counted", self._missed, source
+                "%d offsets of %s were deleted before they were read, and are not counted", self._deleted, source
             )
-        for partition, progress in self._progress.items():
-            metrics.lag.labels(self._counting.agent, *partition).set(max(0, progress.end_offset - progress.next_offset))
         self._warn_of_unseen_fields()
-        self._outcomes, self._reasons, self._missed = Counter(), Counter(), 0
+        self._outcomes, self._reasons, self._missed, self._deleted = Counter(), Counter(), 0, 0
 
     def close(self) -> None:
-        for partition in self._progress:
-            self._counting.metrics.lag.remove(self._counting.agent, *partition)
+        pass
 
     def _seal(self, builder: PartialBuilder, now_ms: int) -> None:
         for partition, partial in builder.drain(now_ms):
@@ -132,7 +148,16 @@ class CountStep:
         self._outcomes.update(outcomes_of(block, extraction))
         for rejects in extraction.rejects:
             self._reasons[rejects.ranking or "", rejects.reason] += len(rejects.records)
-            self._keep(list(reject_records(self._counting.rejects_topic, block, rejects)))
+            self._keep(list(reject_records(self._counting.rejects_topic, block, rejects, self._outbox.chunk_bytes)))
+
+    def _account_for_missed(self, block: Block) -> None:
+        self._missed += block.missed
+        for batch in block.unreadable:
+            self._deleted -= batch.offsets
+            self._outcomes["rejected"] += 1
+            self._reasons["", batch.reason] += 1
+            self._keep([unreadable_record(self._counting.rejects_topic, block.partition, batch)])
+        self._deleted += block.missed
 
     def _report(self, now_ms: int) -> Progress:
         counting = self._counting

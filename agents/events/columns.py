@@ -58,3 +58,4 @@ class Extraction:
     rejected: int
     filtered: int
     time_span_ms: tuple[int, int] | None  # the oldest and newest valid event time, judged before `where`
+    first_time_ms: int | None  # the valid event time that comes first in the block

@@ -42,7 +42,9 @@ class Extractor:
 
         counted, rejected = _outcomes([it.counted_events() for it in selections.values()], refused, len(readings))
         rows = {name: selection.rows(times_ms) for name, selection in selections.items()}
-        return Extraction(rows, rejects, counted, rejected + undecodable, len(readings) - counted - rejected, span_ms)
+        first_ms = int(times_ms[0 if untimely is None else untimely.argmin()]) if span_ms else None
+        filtered = len(readings) - counted - rejected
+        return Extraction(rows, rejects, counted, rejected + undecodable, filtered, span_ms, first_ms)
 
     def unseen_paths(self) -> list[str]:
         """The fields that no event has had a value for so far: all of them, before the first event."""

@@ -6,14 +6,15 @@ from collections.abc import Collection, Mapping
 from concurrent.futures import Future
 from typing import Any
 
-from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from ...config.loading import SettingsError
 from ..blocks import Partition, Reader
 from ..failures import UnavailableError
 from ..records import Names
-from .errors import asking
+from ..session import NO_TOPIC_ID
+from .errors import asking, has_failed_with
 from .message_reader import MessageReader
 from .properties import admin_properties
 from .read_failures import raise_if_fatal
@@ -29,6 +30,7 @@ class KafkaCluster:
         self._counts: dict[str, int] = {}
         self._errors: deque[KafkaError] = deque(maxlen=16)
         self.admin = self._new_admin()
+        self._ends_admin: AdminClient | None = None
 
     def describe(self, topics: Collection[str]) -> dict[str, int]:
         """How many partitions each topic has, if it exists. Also brings `partition_counts` up to date."""
@@ -57,6 +59,29 @@ class KafkaCluster:
         starts = _offsets(admin, partitions, OffsetSpec.earliest(), stable)
         stops = _offsets(admin, partitions, OffsetSpec.latest(), stable)
         return {partition: range(starts[partition], stops[partition]) for partition in partitions}
+
+    def log_ends(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        if not partitions:
+            return {}
+        admin = self._ends_admin = self._ends_admin if self._ends_admin is not None else self._new_admin()
+        futures = _list_offsets(admin, partitions, OffsetSpec.latest(), stable=False)
+        ends = {partition: future.result().offset for partition, future in futures.items() if not future.exception()}
+        admin.poll(0)
+        if len(ends) < len(partitions):
+            self._ends_admin = None  # for the same reason as above
+        return ends
+
+    def topic_ids(self, topics: Collection[str]) -> dict[str, str]:
+        ids = {}
+        for topic, future in self.admin.describe_topics(TopicCollection([*topics]), request_timeout=TIMEOUT_S).items():
+            if has_failed_with(future, KafkaError.UNKNOWN_TOPIC_OR_PART):
+                ids[topic] = ""
+                continue
+            with asking(f"describe the topic {topic}"):
+                found = future.result().topic_id
+            has_id = found.get_most_significant_bits() or found.get_least_significant_bits()
+            ids[topic] = str(found) if has_id else NO_TOPIC_ID
+        return ids
 
     def trim(self, offsets: Mapping[Partition, int]) -> None:
         def complain(future: Future[Any]) -> None:
@@ -89,10 +114,16 @@ class KafkaCluster:
 def _offsets(admin: AdminClient, partitions: Collection[Partition], which: Any, stable: bool) -> dict[Partition, int]:
     if not partitions:
         return {}
+    with asking(f"list the offsets of {next(iter(partitions)).topic}"):
+        return {key: future.result().offset for key, future in _list_offsets(admin, partitions, which, stable).items()}
+
+
+def _list_offsets(
+    admin: AdminClient, partitions: Collection[Partition], which: Any, stable: bool
+) -> dict[Partition, Future[Any]]:
     futures = admin.list_offsets(
         {TopicPartition(*partition): which for partition in partitions},
         isolation_level=IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED,
         request_timeout=TIMEOUT_S,
     )
-    with asking(f"list the offsets of {next(iter(partitions)).topic}"):
-        return {Partition(asked.topic, asked.partition): future.result().offset for asked, future in futures.items()}
+    return {Partition(asked.topic, asked.partition): future for asked, future in futures.items()}

@@ -1,7 +1,9 @@
 """Kafka's errors, sorted into those that waiting can cure and those that it can't."""
 
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager
+from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException
 
@@ -13,7 +15,6 @@ _HOPELESS = {
     KafkaError.GROUP_AUTHORIZATION_FAILED: _ACLS,
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: _ACLS,
     KafkaError.CLUSTER_AUTHORIZATION_FAILED: _ACLS,
-    KafkaError.MSG_SIZE_TOO_LARGE: "our topics need a max.message.bytes of at least 1,000,000",
     KafkaError.INVALID_TRANSACTION_TIMEOUT: "the brokers must allow transactions of 15 s",
     KafkaError.INVALID_SESSION_TIMEOUT: "the brokers must allow group sessions of 10 s",
     KafkaError.INVALID_REPLICATION_FACTOR: "check topics.replication",
@@ -25,6 +26,12 @@ _HOPELESS = {
 def refuse_if_hopeless(error: KafkaError, doing: str) -> None:
     if advice := _HOPELESS.get(error.code()):
         raise FatalError(f"can't {doing}: {error.str()} ({advice})")
+
+
+def has_failed_with(future: Future[Any], code: int) -> bool:
+    """Waits for an admin request."""
+    error = future.exception()
+    return isinstance(error, KafkaException) and error.args[0].code() == code
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from typing import Any
 from confluent_kafka import OFFSET_END, Consumer, KafkaException, TopicPartition
 
 from ..blocks import Partition
+from ..session import Committed
 from .errors import asking, refuse_if_hopeless
 from .properties import consumer_properties
 
@@ -40,7 +41,7 @@ class Membership:
         changed, self._changed = self._changed, False
         return changed
 
-    def committed(self) -> dict[Partition, int | None]:
+    def committed(self) -> dict[Partition, Committed | None]:
         if not self._owned:
             return {}
         with asking(f"read the offsets of the group {self._group}"):
@@ -48,7 +49,12 @@ class Membership:
             found = self._consumer.committed(asked, _COMMITTED_TIMEOUT_S)
             if errors := [each.error for each in found if each.error]:
                 raise KafkaException(errors[0])
-        return {Partition(each.topic, each.partition): each.offset if each.offset >= 0 else None for each in found}
+        return {
+            Partition(each.topic, each.partition): Committed(each.offset, each.metadata or "")
+            if each.offset >= 0
+            else None
+            for each in found
+        }
 
     def close(self) -> None:
         self._consumer.close()

@@ -2,6 +2,7 @@
 
 import uuid
 from contextlib import closing
+from functools import partial
 
 from ...config.settings import Settings
 from ..failures import AbortedError, FatalError
@@ -9,6 +10,7 @@ from ..messages import Definition, Outbox, Reset
 from ..records import Names
 from .cluster import TIMEOUT_S, KafkaCluster
 from .errors import asking
+from .topics import record_limit
 from .transactions import Transactions
 
 
@@ -24,11 +26,13 @@ def refuse_while_counting(cluster: KafkaCluster, names: Names, definition: Defin
         )
 
 
-def send_reset(settings: Settings, ranking: str) -> None:
+def send_reset(cluster: KafkaCluster, settings: Settings, ranking: str) -> None:
     """All partitions get it or none. Each deletes when it has merged all that came before."""
     names, unique = Names(settings.id), uuid.uuid4()
     outbox = Outbox(names.partials, settings.topics.partitions, unique.bytes)
-    with closing(Transactions(settings.kafka, f"{names.id}.reset.{unique}")) as transactions:
+    with closing(
+        Transactions(settings.kafka, f"{names.id}.reset.{unique}", partial(record_limit, cluster, settings))
+    ) as transactions:
         transactions.prepare(timeout_s=30)
         try:
             transactions.commit(outbox.to_all(Reset(ranking)))

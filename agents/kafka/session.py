@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from ...config.settings import Settings
 from ..blocks import Partition, Reader
 from ..events.decoder import Decoder
+from ..limits import WriteLimits
 from ..records import Names, Record
+from ..session import Committed
 from .membership import Membership
 from .readers import open_event_reader
-from .transactions import Transactions
+from .transactions import RecordLimit, Transactions
 
 
 def event_reader(settings: Settings, decoder: Decoder) -> Reader:
@@ -23,20 +25,29 @@ def event_reader(settings: Settings, decoder: Decoder) -> Reader:
 
 
 class KafkaSession:
-    def __init__(self, kafka: Mapping[str, str], group: str, topics: Sequence[str], reader: Reader) -> None:
+    def __init__(
+        self,
+        kafka: Mapping[str, str],
+        group: str,
+        topics: Sequence[str],
+        reader: Reader,
+        record_limit: Callable[[], RecordLimit] = RecordLimit,
+    ) -> None:
         unique = uuid.uuid4()
-        self.sender, self.reader = unique.bytes, reader
-        self._transactions = Transactions(kafka, f"{group}.{unique}")
+        self.sender, self.reader, self.limits = unique.bytes, reader, WriteLimits()
+        self._transactions = Transactions(kafka, f"{group}.{unique}", record_limit)
         self._membership = Membership(kafka, group, topics)
 
     def poll(self) -> bool:
         return self._membership.poll()
 
-    def committed(self) -> dict[Partition, int | None]:
-        self._transactions.prepare()
+    def committed(self) -> dict[Partition, Committed | None]:
+        self.limits.value_bytes = self._transactions.prepare().value_bytes
         return self._membership.committed()
 
-    def commit(self, records: Iterable[Record], offsets: Callable[[], Mapping[Partition, int]]) -> dict[Partition, int]:
+    def commit(
+        self, records: Iterable[Record], offsets: Callable[[], Mapping[Partition, Committed]]
+    ) -> dict[Partition, int]:
         return self._transactions.commit(records, offsets, self._membership.credentials)
 
     def close(self) -> None:

@@ -1,18 +1,22 @@
 """The transactions of one agent."""
 
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 from threading import Thread
-from typing import Any
+from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
 
 from ..blocks import Partition
 from ..failures import AbortedError, FatalError
-from ..records import Record
+from ..records import MAX_VALUE_BYTES, Record
+from ..session import Committed
 from .errors import asking, failing_as
 from .properties import producer_properties
+
+logger = logging.getLogger(__name__)
 
 TIMEOUT_S = 15
 _OFFSETS_WAIT_S = 8
@@ -20,22 +24,35 @@ _SHORT_WAIT_S = 3
 _FATAL_HUNG_CALLS = 5
 
 
+class RecordLimit(NamedTuple):
+    """How much the brokers take at once in our topics."""
+
+    batch_bytes: int = 1_000_000
+    value_bytes: int = MAX_VALUE_BYTES  # which leaves room for a key and headers
+
+
 class Transactions:
     """Any failure ends the same way: the transaction is aborted, or else its producer is replaced, which settles it."""
 
-    def __init__(self, kafka: Mapping[str, str], transactional_id: str) -> None:
+    def __init__(
+        self, kafka: Mapping[str, str], transactional_id: str, record_limit: Callable[[], RecordLimit] = RecordLimit
+    ) -> None:
         ours = {"transactional.id": transactional_id, "transaction.timeout.ms": TIMEOUT_S * 1000}
-        self._properties = producer_properties(kafka) | ours
+        self._properties: dict[str, Any] = producer_properties(kafka) | ours | {"throttle_cb": _report_throttling}
+        self._find_limit, self._limit = record_limit, RecordLimit()
         self._producer: Any = None
         self._ready = False
         self._hung: list[Thread] = []
 
-    def prepare(self, timeout_s: float = _SHORT_WAIT_S) -> None:
+    def prepare(self, timeout_s: float = _SHORT_WAIT_S) -> RecordLimit:
         """Once this returns, our last transaction has committed or aborted for good."""
         if self._ready:
-            return
+            return self._limit
         with asking("start transactions"):
-            self._producer = self._producer if self._producer is not None else Producer(self._properties)
+            if self._producer is None:
+                self._limit = self._find_limit()
+                batch_bytes = min(self._limit.batch_bytes, int(self._properties.get("batch.size", 2**31)))
+                self._producer = Producer(self._properties | {"batch.size": batch_bytes})
             try:
                 self._producer.init_transactions(timeout_s)
             except KafkaException as exception:
@@ -43,9 +60,10 @@ class Transactions:
                     self.close()
                 raise
         self._ready = True
+        return self._limit
 
     def commit(
-        self, records: Iterable[Record], offsets: Callable[[], Mapping[Partition, int]] = dict, member: Any = None
+        self, records: Iterable[Record], offsets: Callable[[], Mapping[Partition, Committed]] = dict, member: Any = None
     ) -> dict[Partition, int]:
         tracked: dict[Partition, int] = {}
 
@@ -54,11 +72,11 @@ class Transactions:
 
         producer = self._producer
         try:
-            with failing_as(AbortedError, "commit"):
+            with failing_as(AbortedError, "commit"), self._following_the_limit():
                 producer.begin_transaction()
                 for record in records:
                     _produce(producer, record, track if record.tracked else None)
-                if positions := [TopicPartition(*partition, offset) for partition, offset in offsets().items()]:
+                if positions := [TopicPartition(*partition, *offset) for partition, offset in offsets().items()]:
                     self._call(producer.send_offsets_to_transaction, positions, member, timeout_s=_OFFSETS_WAIT_S)
                 self._call(producer.commit_transaction, timeout_s=TIMEOUT_S)
         except BaseException:
@@ -72,6 +90,16 @@ class Transactions:
             with suppress(KafkaException):
                 producer.purge()
                 producer.poll(0)
+
+    @contextmanager
+    def _following_the_limit(self) -> Iterator[None]:
+        """A topic's limit can be lowered at any time. The next producer asks for it again."""
+        try:
+            yield
+        except KafkaException as exception:
+            if exception.args[0].code() in (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE):
+                self.close()
+            raise
 
     def _abort(self) -> None:
         try:
@@ -121,3 +149,16 @@ def _produce(producer: Any, record: Record, on_delivery: Callable[[KafkaError | 
             return
         except BufferError:  # ends at the latest when the queued records time out
             producer.poll(0.01)
+        except KafkaException as exception:
+            if exception.args[0].code() == KafkaError._STATE:
+                producer.begin_transaction()  # which fails with what has really broken the transaction
+            raise
+
+
+def _report_throttling(event: Any) -> None:
+    if event.throttle_time:
+        logger.warning(
+            "A broker holds back our writes for %d ms, as they pass a quota (producer_byte_rate or request_percentage)."
+            " Flushes get smaller, and results come later",
+            event.throttle_time * 1000,
+        )

@@ -59,8 +59,8 @@ class Due:
         for place in self._changed(range(first_open, stop)):
             changed.add(place)
             if backlog and len(changed) > _OPEN_IN_A_BACKLOG and not state.definition.alert:
-                state.stale_again = state.stale_from is not None
-                state.stale_from, changed = state.stale_from or (BEFORE_ALL, b""), set()
+                state.refresh_open_snapshots()
+                changed = set()
                 break
         yield from self._views(sorted(changed))
         if state.stale_from:

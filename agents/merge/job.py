@@ -1,35 +1,55 @@
 """Merge across rebalances: its pane stores, and rebuilding them."""
 
+import math
 from contextlib import AbstractContextManager
 
 from ..blocks import Partition
+from ..failures import UnavailableError
 from ..messages import Outbox
 from ..metrics import Metrics
 from ..panes.folder import StaleStoreError, StoreFolder
 from ..records import Names
 from ..session import Cluster, Session
+from .partition import Merging
 from .step import MergeStep
+
+_REFRESHES_PER_RETENTION = 3
 
 
 class MergeJob:
     name = "merge"
 
-    def __init__(self, names: Names, partitions: int, cluster: Cluster, folder: StoreFolder, metrics: Metrics) -> None:
-        self._partitions = partitions
+    def __init__(
+        self,
+        names: Names,
+        partitions: int,
+        cluster: Cluster,
+        folder: StoreFolder,
+        metrics: Metrics,
+        snapshot_retention_ms: float = math.inf,
+    ) -> None:
+        self._partitions, self._refresh_ms = partitions, snapshot_retention_ms / _REFRESHES_PER_RETENTION
         self.names, self.metrics, self.cluster, self.folder = names, metrics, cluster, folder
+        self._panes_id = ""
 
     def start(self, session: Session, now_ms: int) -> MergeStep:
         session.reader.assign({})
         # Once this answers, no earlier owner can commit any more, and the panes' high watermarks cover all it did.
         numbers = [partition.number for partition in session.committed()]
-        logs = self.cluster.log_ranges([Partition(self.names.panes, number) for number in numbers])
-        outbox = Outbox(self.names.partials, self._partitions, session.sender)
+        names = self.names
+        topic_ids = self.cluster.topic_ids([names.partials, names.panes])
+        self._panes_id = self._panes_id or topic_ids[names.panes]
+        if topic_ids[names.panes] != self._panes_id or not all(topic_ids.values()):
+            raise UnavailableError("one of our topics has been deleted")  # the worker ends if that lasts
+        logs = self.cluster.log_ranges([Partition(topic, number) for topic in topic_ids for number in numbers])
+        ends = {partition: log.stop for partition, log in logs.items()}
+        outbox = Outbox(names.partials, self._partitions, session.sender, session.limits.value_bytes)
+        merging = Merging(names, outbox, session.limits, self._refresh_ms)
         with self.rebuilding_on_damage():
             stores = self.folder.keep(numbers, now_ms)
-            if any(stores[partition.number].next_offset > log.stop for partition, log in logs.items()):
+            if any(store.next_offset > ends[Partition(names.panes, number)] for number, store in stores.items()):
                 raise StaleStoreError("it is ahead of its topic")
-            ends = {partition: log.stop for partition, log in logs.items()}
-            return MergeStep(self, stores, ends, session.reader, outbox, now_ms)
+            return MergeStep(self, merging, stores, ends, topic_ids, session.reader, now_ms)
 
     def close(self) -> None:
         self.folder.close()

@@ -13,7 +13,7 @@ from ..panes.ledger import RankingState
 from ..panes.rows import Change, Key, Kind
 from ..panes.store import PaneStore
 from ..panes.views import View
-from ..records import MAX_VALUE_BYTES, Names, Record
+from ..records import Names, Record
 from ..snapshots import Alert, Encoded, Snapshot, read_snapshot
 
 _encode = msgspec.json.Encoder().encode
@@ -26,17 +26,20 @@ class Output:
     store: PaneStore
     revision: int
     now_ms: int
+    value_bytes: int  # the most for one record
+    least_chunk_bytes: int
 
     def write(self, changes: Sequence[Change]) -> Iterator[Record]:
         self.store.apply(changes)
-        return records_of(changes, Partition(self.names.panes, self.partition), self.revision)
+        partition = Partition(self.names.panes, self.partition)
+        return records_of(changes, partition, self.revision, self.value_bytes, self.least_chunk_bytes)
 
     def snapshots(self, state: RankingState, batch: list[View], snapshots: list[Encoded]) -> Iterator[Record]:
         """In parts if they are large."""
         for view, snapshot in zip(batch, snapshots, strict=True):
             place, values = (snapshot.group, snapshot.start), [snapshot.json]
-            if len(snapshot.json) > MAX_VALUE_BYTES:
-                values = [_encode(part) for part in _parts(read_snapshot(snapshot.json))]
+            if len(snapshot.json) > self.value_bytes:
+                values = [_encode(part) for part in _parts(read_snapshot(snapshot.json), self.value_bytes)]
                 state.has_parts = True
             if state.has_parts:
                 yield from self.snapshot_values(state, view.window, view.group, place, values)
@@ -67,13 +70,13 @@ class Output:
         return Record(self.names.snapshots, self.partition, key, value)
 
 
-def _parts(snapshot: Snapshot) -> list[Snapshot]:
+def _parts(snapshot: Snapshot, most_bytes: int) -> list[Snapshot]:
     lists, room = [], 0
     for entry in snapshot.items:
         size = len(_encode(entry)) + 1
         if size > room:
             lists.append([])
-            room = MAX_VALUE_BYTES
+            room = most_bytes
         lists[-1].append(entry)
         room -= size
     lists = lists or [[]]

@@ -2,15 +2,16 @@
 
 import itertools
 import logging
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Generator
+from dataclasses import dataclass
 
 from ..blocks import Block
 from ..chunks import Assembler
-from ..failures import FatalError
-from ..messages import OVERFLOW_GROUP, Delivery, Outbox, Partial, Reset, deliveries, partition_of
+from ..limits import WriteLimits
+from ..messages import OVERFLOW_GROUP, Message, Outbox, Partial, Reset, deliveries, partition_of
 from ..packing import pack
-from ..panes.ledger import RankingState
+from ..panes.ledger import Ledger, RankingState
 from ..panes.rows import LEDGER_KEY, Change
 from ..panes.store import PaneStore
 from ..panes.views import batches, snapshots_of
@@ -27,18 +28,33 @@ from .waiting import Waiting
 logger = logging.getLogger(__name__)
 
 
+_COUNTER_BYTES = 32  # about what a counter takes in a stored sketch
+
+
+@dataclass(frozen=True)
+class Merging:
+    """What the partitions of one step share."""
+
+    names: Names
+    outbox: Outbox
+    limits: WriteLimits
+    refresh_ms: float  # open snapshots are published at least this often, or their topic's retention would take them
+
+
 class MergePartition:
     def __init__(
-        self, names: Names, number: int, store: PaneStore, waiting: Waiting, outbox: Outbox, now_ms: int
+        self, merging: Merging, number: int, store: PaneStore, ledger: Ledger, waiting: Waiting, now_ms: int
     ) -> None:
-        self._names, self._number, self._store, self._outbox = names, number, store, outbox
-        self.ledger = store.ledger()
-        self.leaders = PartitionLeaders(store, self.ledger, now_ms)
+        self._merging, self._number, self._store, self._outbox = merging, number, store, merging.outbox
+        self.ledger = ledger
+        ledger.least_chunk_bytes = min(ledger.least_chunk_bytes, merging.outbox.chunk_bytes)
+        self.leaders = PartitionLeaders(store, ledger, now_ms)
         self.tally: Counter[tuple[str, str]] = Counter()  # by ranking: late, expired, overflow, open and closed
-        self.next_offset = self.end_offset = self.ledger.resume_offset
+        self.next_offset = self.ledger.resume_offset
         self.waiting = waiting
         self.behind = self._has_windows_to_close()
         self._assembler = Assembler()
+        self._losses: deque[int] = deque()  # the offsets from which partials have vanished, behind waiting ones
         self._patience = Patience(self.ledger)
 
     def has_news(self, now_ms: int) -> bool:
@@ -52,15 +68,17 @@ class MergePartition:
 
     def fold(self, block: Block, now_ms: int) -> None:
         if block.missed:
-            raise FatalError(
-                f"{block.missed} offsets of {block.partition.topic} expired before they were merged, so the panes "
-                "would lack their events: start again under a new id, and keep merge running"
+            logger.error(
+                "%d offsets of %s were gone before they were merged, so their windows are incomplete",
+                *(block.missed, block.partition.topic),
             )
+            self._losses.append(self.next_offset)
+            self._note_losses_reached()
         for delivery in deliveries(block, self._assembler):
             if delivery.last_offset > self.ledger.applied_offset:
                 self.waiting.add(delivery)
                 self._patience.note(delivery.message, now_ms)
-        self.next_offset, self.end_offset = block.next_offset, block.end_offset
+        self.next_offset = block.next_offset
 
     def flush(self, now_ms: int, budget: int) -> Generator[Record, None, int]:
         """Spends about `budget` on merging, and as much on closing. Returns what all of it cost.
@@ -70,7 +88,8 @@ class MergePartition:
         ledger = self.ledger
         hot, cost = self._take_messages(budget)
         ledger.revision = max(ledger.revision + 1, ledger.applied_offset)
-        output = Output(self._names, self._number, self._store, ledger.revision, now_ms)
+        chunk_bytes = (self._outbox.chunk_bytes, ledger.least_chunk_bytes)
+        output = Output(self._merging.names, self._number, self._store, ledger.revision, now_ms, *chunk_bytes)
         if not hot and (reset := self.waiting.next_reset):
             yield from self._reset(output, reset)
         else:
@@ -92,8 +111,8 @@ class MergePartition:
         hot: dict[str, HotPanes] = {}
         cost = 0
         while self.waiting and cost < budget and not self.waiting.next_reset:
-            *_, packed, message = self._take()
-            cost += len(packed) + SKETCH_COST
+            message, size = self._take(budget - cost)
+            cost += size + SKETCH_COST
             if not isinstance(message, Partial):
                 continue
             name = message.definition.name
@@ -106,20 +125,42 @@ class MergePartition:
                 logger.error("Left out events of %s from a worker that defines it differently: stop that worker", name)
         return hot, cost
 
-    def _take(self) -> Delivery:
-        delivery = self.waiting.take()
-        self.ledger.note(delivery.message)
-        self.ledger.applied_offset = delivery.last_offset
-        return delivery
+    def _take(self, budget: int) -> tuple[Message, int]:
+        """The next message and its size. On a tight broker, only as much of a partial as the budget allows."""
+        ledger, delivery = self.ledger, self.waiting.first()
+        message, size = delivery.message, len(delivery.packed)
+        ledger.note(message)
+        if isinstance(message, Partial):
+            start, stop = ledger.begun[1] if ledger.begun[0] == delivery.last_offset else 0, len(message.panes)
+            if self._merging.limits.is_tight:
+                stop = min(stop, start + 1 + budget // (SKETCH_COST + _COUNTER_BYTES * message.definition.capacity))
+            is_last = stop == len(message.panes)
+            message, size = message.part(slice(start, stop)), size * (stop - start) // max(1, len(message.panes))
+            if not is_last:
+                ledger.begun = (delivery.last_offset, stop)
+                return message, size
+        self.waiting.drop_first()
+        ledger.applied_offset = delivery.last_offset
+        self._note_losses_reached()
+        return message, size
+
+    def _note_losses_reached(self) -> None:
+        """The ledger hears of vanished partials once all that came before them has been merged."""
+        while self._losses and not (self.waiting and self.waiting.first().last_offset < self._losses[0]):
+            self._losses.popleft()
+            self.ledger.note_lost_partials()
 
     def _reset(self, output: Output, reset: Reset) -> Generator[Record, None, None]:
         state = self.ledger.rankings.get(reset.ranking)
         if not state or (yield from erase(output, state)):
-            self._take()
+            self._take(0)
 
     def _publish(self, output: Output, state: RankingState, hot: HotPanes, budget: int) -> Generator[Record, None, int]:
         definition, first_open, cost = state.definition, state.first_open, 0
         due, alerts = Due(self._store, state, hot), Alerts(output, state)
+        if abs(self.ledger.clock_ms - state.refreshed_ms) >= self._merging.refresh_ms:
+            state.refreshed_ms = self.ledger.clock_ms
+            state.refresh_open_snapshots()
         if hot.changed:
             alerts.remember(due.amended())
         for changes in hot.changes():

@@ -10,10 +10,9 @@ from .partition import MergePartition
 logger = logging.getLogger(__name__)
 
 
-def report(metrics: Metrics, topic: str, partitions: Mapping[int, MergePartition]) -> None:
+def report(metrics: Metrics, partitions: Mapping[int, MergePartition]) -> None:
     counters = {"late": metrics.late, "expired": metrics.expired, "overflow": metrics.overflow}
-    for number, partition in partitions.items():
-        metrics.lag.labels("merge", topic, number).set(max(0, partition.end_offset - partition.resume_offset))
+    for partition in partitions.values():
         for (ranking, what), count in partition.tally.items():
             (counters[what].labels(ranking) if what in counters else metrics.snapshots.labels(ranking, what)).inc(count)
             if count and what == "expired":
@@ -27,11 +26,9 @@ def report(metrics: Metrics, topic: str, partitions: Mapping[int, MergePartition
     _report_rankings(metrics, partitions.values())
 
 
-def withdraw(metrics: Metrics, topic: str, partitions: Iterable[int]) -> None:
+def withdraw(metrics: Metrics) -> None:
     """Another worker may own these partitions next, and two would then report them."""
-    for number in partitions:
-        metrics.lag.remove("merge", topic, number)
-    report(metrics, topic, {})
+    report(metrics, {})
 
 
 def _report_rankings(metrics: Metrics, partitions: Iterable[MergePartition]) -> None:

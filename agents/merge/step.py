@@ -1,14 +1,14 @@
 """Merge: restore the owned partitions' stores from `<id>.panes`, then take blocks of partials and flush."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Mapping
 from typing import TYPE_CHECKING
 
 from ..blocks import Block, Partition, Reader
-from ..messages import Outbox
 from ..panes.changelog import Follower
 from ..panes.store import PaneStore
 from ..records import Record
-from .partition import MergePartition
+from ..session import Committed
+from .partition import MergePartition, Merging
 from .reporting import report, withdraw
 from .waiting import Waiting
 
@@ -19,6 +19,7 @@ _FULL_BYTES = 256 * 2**20  # of waiting messages, in scratch files
 # In bytes of sketches. One bounds the memory of a flush, the other keeps it inside the transaction's timeout.
 _PARTITION_BUDGET = 64 * 2**20
 _FLUSH_BUDGET = 192 * 2**20
+_COST_PER_SENT_BYTE = 8  # a flush reads and handles much more than it sends
 _TRIM_EVERY_MS = 300_000
 
 
@@ -26,30 +27,32 @@ class MergeStep:
     def __init__(
         self,
         job: "MergeJob",
+        merging: Merging,
         stores: Mapping[int, PaneStore],
         ends: Mapping[Partition, int],
+        topic_ids: Mapping[str, str],
         reader: Reader,
-        outbox: Outbox,
         now_ms: int,
     ) -> None:
-        self._job, self._stores, self._reader, self._outbox = job, stores, reader, outbox
+        """`ends` has the high watermarks of these stores' partitions, in the topics of both partials and panes."""
+        self._job, self._merging, self._stores, self._reader = job, merging, stores, reader
+        self._outbox, self._ends, self.topic_ids = merging.outbox, ends, topic_ids
+        self._stored_offsets = {number: store.ledger().resume_offset for number, store in stores.items()}
         self._partitions: dict[int, MergePartition] = {}
         self._flushed: list[int] = []
         self._trimmed_ms = now_ms
         self._unrestored = {
             partition: (end, Follower(stores[partition.number]))
             for partition, end in ends.items()
-            if stores[partition.number].next_offset < end
+            if partition.topic == job.names.panes and stores[partition.number].next_offset < end
         }
         reader.assign({partition: stores[partition.number].next_offset for partition in self._unrestored})
         self._begin_if_restored(now_ms)
 
     @property
-    def offsets(self) -> dict[Partition, int]:
-        return {
-            Partition(self._outbox.topic, number): self._partitions[number].resume_offset if self._partitions else 0
-            for number in self._stores
-        }
+    def offsets(self) -> dict[Partition, Committed]:
+        offsets = {number: each.resume_offset for number, each in self._partitions.items()} or self._stored_offsets
+        return {Partition(self._outbox.topic, number): Committed(offset) for number, offset in offsets.items()}
 
     @property
     def full(self) -> bool:
@@ -57,6 +60,9 @@ class MergeStep:
 
     def has_news(self, now_ms: int) -> bool:
         return any(each.has_news(now_ms) for each in self._partitions.values())
+
+    def prepare(self, block: Block) -> bool:
+        return True
 
     def fold(self, block: Block, now_ms: int) -> None:
         if block.partition.topic == self._outbox.topic:
@@ -73,15 +79,16 @@ class MergeStep:
                     del self._unrestored[block.partition]
                     self._begin_if_restored(now_ms)
 
-    def flush(self, now_ms: int) -> Iterator[Record]:
+    def flush(self, now_ms: int) -> Generator[Record, None, None]:
         due = [number for number, each in self._partitions.items() if each.has_news(now_ms)]
         cost, self._flushed = 0, []
+        budget = min(_FLUSH_BUDGET, _COST_PER_SENT_BYTE * self._merging.limits.flush_bytes)
         with self._job.rebuilding_on_damage():
             for number in due:
-                if cost >= _FLUSH_BUDGET:
+                if cost >= budget:
                     self._partitions[number].behind = True
                     continue
-                cost += yield from self._partitions[number].flush(now_ms, _PARTITION_BUDGET)
+                cost += yield from self._partitions[number].flush(now_ms, min(_PARTITION_BUDGET, budget))
                 self._flushed.append(number)
                 self._partitions[number] = self._partitions.pop(number)  # the others go first next time
 
@@ -99,21 +106,22 @@ class MergeStep:
     def close(self) -> None:
         for each in self._partitions.values():
             each.waiting.close()
-        withdraw(self._job.metrics, self._outbox.topic, self._partitions)
+        withdraw(self._job.metrics)
 
     def _begin_if_restored(self, now_ms: int) -> None:
         if self._unrestored:
             return
-        names, new_file = self._job.names, self._job.folder.scratch_file
-        self._partitions = {
-            number: MergePartition(names, number, store, Waiting(new_file), self._outbox, now_ms)
-            for number, store in self._stores.items()
-        }
-        self._reader.assign(self.offsets)
+        topic, partitions = self._outbox.topic, {}
+        for number, store in self._stores.items():
+            ledger, waiting = store.ledger(), Waiting(self._job.folder.scratch_file)
+            ledger.attach(self.topic_ids[topic], self._ends[Partition(topic, number)])
+            partitions[number] = MergePartition(self._merging, number, store, ledger, waiting, now_ms)
+        self._partitions = partitions
+        self._reader.assign({partition: each.offset for partition, each in self.offsets.items()})
         self._report()
 
     def _report(self) -> None:
-        report(self._job.metrics, self._outbox.topic, self._partitions)
+        report(self._job.metrics, self._partitions)
         self._job.metrics.state_bytes.labels(self._job.name).set(
             sum(store.size_bytes for store in self._stores.values())
         )

@@ -23,6 +23,7 @@ class Waiting:
         self._new_file, self._file = new_file, new_file()
         self._entries: deque[_Entry] = deque()
         self._start = self._end = 0
+        self._first: Delivery | None = None
 
     def __bool__(self) -> bool:
         return bool(self._entries)
@@ -46,14 +47,19 @@ class Waiting:
         reset = delivery.message if isinstance(delivery.message, Reset) else None
         self._entries.append(_Entry(delivery.first_offset, delivery.last_offset, len(delivery.packed), reset))
 
-    def take(self) -> Delivery:
-        entry = self._entries.popleft()
-        self._file.seek(self._start)
-        packed, self._start = self._file.read(entry.size), self._start + entry.size
+    def first(self) -> Delivery:
+        if self._first is None:
+            entry = self._entries[0]
+            self._file.seek(self._start)
+            packed = self._file.read(entry.size)
+            self._first = Delivery(entry.first_offset, entry.last_offset, packed, unpack(packed, Message))
+        return self._first
+
+    def drop_first(self) -> None:
+        self._start, self._first = self._start + self._entries.popleft().size, None
         if not self._entries:
             self.close()
             self._file, self._start, self._end = self._new_file(), 0, 0
-        return Delivery(entry.first_offset, entry.last_offset, packed, unpack(packed, Message))
 
     def close(self) -> None:
         with suppress(OSError):  # of writing what nobody will read, to a full disk

@@ -10,7 +10,8 @@ import msgspec
 
 from ..blocks import Block, Partition
 from ..chunks import Assembler, chunk_count, split
-from ..records import Record
+from ..failures import FatalError
+from ..records import MAX_VALUE_BYTES, Record
 from .rows import Change, Key, Kind
 from .store import PaneStore
 
@@ -19,11 +20,18 @@ logger = logging.getLogger(__name__)
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(tuple[int, str, int, bytes, int]).decode
 
 
-def records_of(changes: Iterable[Change], partition: Partition, revision: int) -> Iterator[Record]:
+def records_of(
+    changes: Iterable[Change],
+    partition: Partition,
+    revision: int,
+    chunk_bytes: int = MAX_VALUE_BYTES,
+    old_chunk_bytes: int = MAX_VALUE_BYTES,
+) -> Iterator[Record]:
+    """`old_chunk_bytes` is the least that the replaced values may have been cut to, so no chunk of theirs is left."""
     topic, number = partition
     for change in changes:
-        key, chunks = change.key, split(change.value or b"", revision)
-        tombstones = [None] * (chunk_count(change.old_size) - len(chunks)) if change.old_size else ()
+        key, chunks = change.key, split(change.value or b"", chunk_bytes, revision)
+        tombstones = [None] * (chunk_count(change.old_size, old_chunk_bytes) - len(chunks))
         for index, chunk in enumerate((*chunks, *tombstones)):
             packed_key = _encode((key.kind, key.ranking, key.number, key.group, index))
             yield Record(topic, number, packed_key, chunk, None, key.kind == Kind.LEDGER)
@@ -31,6 +39,12 @@ def records_of(changes: Iterable[Change], partition: Partition, revision: int) -
 
 def changes_in(block: Block, assembler: Assembler) -> Iterator[Change]:
     """The changes that a block completes."""
+    for batch in block.unreadable:
+        raise FatalError(
+            f"{block.partition.topic} can't be read at offset {batch.first_offset} of partition "
+            f"{block.partition.number} ({batch.reason}), so the history is not whole. Delete it and the partials "
+            "topic beside it to count again from the start"
+        )
     for offset, packed_key, chunk in block.records():
         try:
             kind, ranking, number, group, index = _decode(packed_key or b"")

@@ -4,6 +4,7 @@ import msgspec
 
 from ...sketches.windows import MIN_TIME_MS
 from ..messages import Definition, Message, Partial, Progress, Reset
+from ..records import MAX_VALUE_BYTES
 from .watermark import SourceState, Span
 
 BEFORE_ALL = -(2**52)  # lower than the number of any pane or window
@@ -22,6 +23,8 @@ class RankingState(msgspec.Struct):
     # Open snapshots from this window and group on may be out of date, and with `stale_again` so may earlier ones.
     stale_from: tuple[int, bytes] | None = None
     stale_again: bool = False
+    refreshed_ms: int = 0  # when all open snapshots were last due, by count's clock
+    first_ms: int | None = None  # the time of its source's first event, before which nothing is known
 
     @property
     def first_open(self) -> int:
@@ -38,6 +41,19 @@ class RankingState(msgspec.Struct):
             return bool(self.gaps_ms)
         start_ms, end_ms = windows.pane_start_ms(panes.start), windows.pane_start_ms(panes.stop)
         return any(first_ms < end_ms and start_ms <= last_ms for first_ms, last_ms in self.gaps_ms)
+
+    def precedes_first_event(self, pane: int) -> bool:
+        return self.first_ms is not None and pane < self.definition.windows.pane_at(self.first_ms)
+
+    def refresh_open_snapshots(self) -> None:
+        """Makes all of them due, whether or not their panes change."""
+        self.stale_again = self.stale_from is not None
+        self.stale_from = self.stale_from or (BEFORE_ALL, b"")
+
+    def note_loss(self, span: Span) -> None:
+        """Events of these times are gone, which the open snapshots have to say even if nothing else changes."""
+        self.add_gap(span)
+        self.refresh_open_snapshots()
 
     def add_gap(self, span: Span) -> None:
         """Overlapping gaps become one, and so do the oldest when there are too many."""
@@ -66,6 +82,25 @@ class Ledger(msgspec.Struct):
     sources: dict[str, SourceState] = {}
     rankings: dict[str, RankingState] = {}
     resets: dict[str, int] = {}  # by ranking
+    # Of a partial that was too large for one flush: its last offset, and how many of its sketches have been merged.
+    begun: tuple[int, int] = (-1, 0)
+    partials_id: str = ""  # of the topic that the offsets belong to
+    lost_partials: bool = False  # some vanished before they were merged, and no report has come since
+    least_chunk_bytes: int = MAX_VALUE_BYTES  # that any value on `<id>.panes` was cut to
+
+    def attach(self, partials_id: str, end_offset: int) -> None:
+        """Ties the offsets to the partials topic as it is now. If it was created again, they start over."""
+        is_new = self.partials_id != partials_id if self.partials_id else self.resume_offset > end_offset
+        if is_new:
+            self.applied_offset, self.resume_offset, self.begun = -1, 0, (-1, 0)
+            self.note_lost_partials()
+        self.partials_id = partials_id
+
+    def note_lost_partials(self) -> None:
+        self.lost_partials = True
+        for source in self.sources.values():
+            for partition in source.all_partitions():
+                partition.reports_lost = True
 
     def note(self, message: Message) -> None:
         match message:
@@ -97,13 +132,21 @@ class Ledger(msgspec.Struct):
         self.clock_ms = progress.clock_ms
         for definition in progress.definitions:
             self._learn(definition)
+        if self.lost_partials:
+            self.lost_partials = False
+            for state in self.rankings.values():
+                since_ms = MIN_TIME_MS if state.watermark_ms is None else state.watermark_ms
+                state.note_loss((min(since_ms, self.clock_ms), self.clock_ms))
         source = self.sources.setdefault(progress.source, SourceState(progress.partition_counts))
         skipped = source.note(progress)
         read = [mark.span_ms for mark in progress.marks if mark.span_ms]
         time_ms = source.time_reached_ms(self.clock_ms)
         counted = {definition.name for definition in progress.definitions if self.state_of(definition)}
         for state in self._rankings_of(progress.source):
-            for span in skipped if state.definition.name in counted else skipped + read:
+            state.first_ms = source.first_ms
+            for span in skipped:
+                state.note_loss(span)
+            for span in () if state.definition.name in counted else read:
                 state.add_gap(span)
             if time_ms is not None and source.newest_ms is not None:
                 state.advance(time_ms, source.newest_ms)
@@ -113,7 +156,8 @@ class Ledger(msgspec.Struct):
         state = self.rankings.pop(ranking, None)
         source = state and self.sources.get(state.definition.source)
         if state and source and not self._rankings_of(state.definition.source):
-            source.partitions.clear()  # with no panes left, reading the source again counts nothing twice
+            for partition in source.all_partitions():
+                partition.discarded, partition.newest_ms, partition.idle_until_ms = True, None, None
 
     def _rankings_of(self, source: str) -> list[RankingState]:
         return [state for state in self.rankings.values() if state.definition.source == source]

@@ -47,7 +47,11 @@ def views(store: PaneStore, state: RankingState, places: Iterable[Place]) -> Ite
     while some := list(islice(places, _BATCH_VIEWS)):
         reach = range(windows.panes_of(some[0][0]).start, windows.panes_of(some[-1][0]).stop)
         full = set(store.numbers(Kind.FULL, name, reach) if state.definition.group_names else ())
-        if not windows.hopping and not full and not state.missed_some_of(reach):
+        if (
+            not windows.hopping
+            and not full
+            and not (state.missed_some_of(reach) or state.precedes_first_event(reach.start))
+        ):
             for (window, group), value in zip(some, store.values(name, some), strict=True):
                 if value:
                     yield View(window, group, [sketch_of(value)], events_of(value), len(value))
@@ -61,7 +65,8 @@ def _view(store: PaneStore, state: RankingState, window: int, group: bytes, full
     panes = state.definition.windows.panes_of(window)
     found = dict(store.scan(state.definition.name, panes, group))
     turned_away = group != OVERFLOW_GROUP and not full.intersection(panes) <= found.keys()
-    values, incomplete = found.values(), turned_away or state.missed_some_of(panes)
+    too_early = state.precedes_first_event(panes.start) and panes.start not in found
+    values, incomplete = found.values(), turned_away or too_early or state.missed_some_of(panes)
     return View(
         window, group, [*map(sketch_of, values)], sum(map(events_of, values)), sum(map(len, values)), incomplete
     )

@@ -3,7 +3,7 @@
 import msgspec
 
 from ...sketches.windows import MIN_TIME_MS
-from ..messages import Progress
+from ..messages import Mark, Progress
 
 Span = tuple[int, int]
 
@@ -13,6 +13,26 @@ class PartitionState(msgspec.Struct):
     newest_ms: int | None = None
     idle_until_ms: int | None = None
     behind: bool = False
+    topic_id: str = ""
+    quiet_through_ms: int | None = None  # the source's newest event time when this partition was last idle
+    skipped: bool = False  # offsets were skipped, and no event has come since to show up to which time
+    reports_lost: bool = False  # later reports may have vanished with their partials, so more may have been counted
+    discarded: bool = False  # all that was counted of it has been reset, so it may be read again
+
+    def note_skips(self, mark: Mark, clock_ms: int) -> Span | None:
+        """The event times of the records that count passed over before this report, once they are known."""
+        is_recreated = self.topic_id not in ("", mark.topic_id) and mark.topic_id != ""
+        read_from = self.next_offset if mark.read_from is None else mark.read_from
+        is_rewound = read_from < self.next_offset and not self.discarded
+        self.skipped |= is_recreated or is_rewound or read_from > self.next_offset
+        self.skipped |= mark.skipped_through_ms is not None
+        ends_ms = (mark.skipped_through_ms, mark.first_ms, clock_ms if mark.at_end else None)
+        through_ms = next((time_ms for time_ms in ends_ms if time_ms is not None), None)
+        if not self.skipped or through_ms is None:
+            return None
+        self.skipped = False
+        since_ms = max(MIN_TIME_MS if each is None else each for each in (self.newest_ms, self.quiet_through_ms))
+        return min(since_ms, through_ms), max(since_ms, through_ms)
 
 
 class SourceState(msgspec.Struct):
@@ -21,25 +41,38 @@ class SourceState(msgspec.Struct):
     partitions: dict[str, dict[int, PartitionState]] = {}  # by topic; also those that have left the source
     newest_ms: int | None = None  # of all events
     pace: Span | None = None  # the newest event time that has really come, and the clock when it was reported
+    # The earliest time among the partitions' first events. Format version 1 may have events and lack this.
+    first_ms: int | None = None
 
     @property
     def behind(self) -> bool:
         """Whether count is working through a backlog."""
         return any(state.behind for topic in self.partition_counts for state in self.partitions.get(topic, {}).values())
 
+    def all_partitions(self) -> list[PartitionState]:
+        return [state for by_number in self.partitions.values() for state in by_number.values()]
+
     def note(self, progress: Progress) -> list[Span]:
-        """Takes in a report. Returns the spans of event time that it says were skipped."""
+        """Takes in a report. Returns the spans of event time that it shows to have been skipped."""
         self.partition_counts = progress.partition_counts
         skipped = []
         for mark in progress.marks:
             state = self.partitions.setdefault(mark.topic, {}).setdefault(mark.number, PartitionState())
-            if mark.skipped_through_ms is not None:
-                since_ms = MIN_TIME_MS if state.newest_ms is None else state.newest_ms
-                skipped.append((min(since_ms, mark.skipped_through_ms), max(since_ms, mark.skipped_through_ms)))
+            if span := state.note_skips(mark, progress.clock_ms):
+                skipped.append(span)
             state.next_offset, state.idle_until_ms, state.behind = mark.next_offset, mark.idle_until_ms, mark.behind
+            state.topic_id, state.reports_lost, state.discarded = mark.topic_id or state.topic_id, False, False
+            if mark.idle_until_ms is not None and self.pace:
+                state.quiet_through_ms = self.pace[0]
             if mark.span_ms:
+                if state.newest_ms is None:
+                    self._note_first_event(mark.span_ms[0] if mark.first_ms is None else mark.first_ms)
                 self._note_time(state, mark.span_ms[1], progress.clock_ms)
         return skipped
+
+    def _note_first_event(self, time_ms: int) -> None:
+        if self.newest_ms is None or (self.first_ms is not None and time_ms < self.first_ms):
+            self.first_ms = time_ms
 
     def _note_time(self, state: PartitionState, time_ms: int, clock_ms: int) -> None:
         self.newest_ms = time_ms if self.newest_ms is None else max(self.newest_ms, time_ms)

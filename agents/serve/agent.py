@@ -1,11 +1,12 @@
 """The serve agent: it follows every partition of `<id>.panes` into the replica, with no group and no commits."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from ...config.settings import Settings
 from ..blocks import Partition
 from ..failures import AbortedError
+from ..lag import Lag
 from ..metrics import Metrics
 from ..panes.folder import StaleStoreError, StoreFolder
 from ..records import Names
@@ -40,7 +41,11 @@ class ServeAgent:
         self._positions: dict[Partition, int] = {}
         self._ends: dict[Partition, int] = {}  # to be reached before queries are answered
         self._heard_ms: dict[Partition, int] = {}
-        self.progress_ms = clock()
+        self.progress_ms, self.lag = clock(), Lag(_NAME, clock, metrics)
+
+    @property
+    def trouble(self) -> str | None:
+        return self._reader.trouble
 
     def read(self) -> list[Stamped]:
         with self._rebuilding_on_damage():
@@ -65,7 +70,8 @@ class ServeAgent:
             self._replica.follow(block, now_ms)
             self._positions[block.partition] = block.next_offset
             self.progress_ms = self._heard_ms[block.partition] = self._clock()
-            self._metrics.lag.labels(_NAME, *block.partition).set(max(0, block.end_offset - block.next_offset))
+            self.lag.note_end(block.partition, block.end_offset)
+            self.lag.note_done({block.partition: block.next_offset})
             if len(block):
                 self._report_size()
 
@@ -74,6 +80,7 @@ class ServeAgent:
 
     def close(self) -> None:
         self._stop()
+        self.lag.close()
         self._folder.close()
         self._reader.close()
 
@@ -85,6 +92,7 @@ class ServeAgent:
             raise StaleStoreError("it is ahead of its topic")
         self._replica.open(stores, self._clock())
         self._reader.assign(self._positions)
+        self.lag.assign(self._positions)
         self._started, self._heard_ms, self.progress_ms = True, {}, self._clock()
         self._metrics.owned_partitions.labels(_NAME).set(len(stores))
         self._report_size()
@@ -114,5 +122,8 @@ class ServeAgent:
 
     @contextmanager
     def _rebuilding_on_damage(self) -> Iterator[None]:
-        with suppress(AbortedError), self._folder.rebuilding_on_damage(_NAME, self._topic, let_go=self._stop):
-            yield
+        try:
+            with self._folder.rebuilding_on_damage(_NAME, self._topic, let_go=self._stop):
+                yield
+        except AbortedError:  # the stores are being rebuilt, or the topic ends before them
+            self._stop()

@@ -34,8 +34,9 @@ class Query(NamedTuple):
 
 class Answer(NamedTuple):
     group: bytes | None
-    totals: Sequence[Number]  # like `turned_away`, one for each range
+    totals: Sequence[Number]  # like the next two, one for each range
     turned_away: Sequence[bool]
+    begins_empty: Sequence[bool]
     json: bytes  # an object with the question's own fields
 
 
@@ -84,7 +85,9 @@ class Queries:
         for group in query.groups:
             spans = Spans(definition, group, stint, self._replica.cache, live, isinstance(question, Groups))
             fields, totals, has_panes = question.answer(spans, *query.ranges)
-            answer = Answer(group, totals, list(map(spans.turned_away, query.ranges)), msgspec.json.encode(fields))
+            turned_away = [spans.turned_away(panes) for panes in query.ranges]
+            begins_empty = [spans.begins_empty(panes) for panes in query.ranges]
+            answer = Answer(group, totals, turned_away, begins_empty, msgspec.json.encode(fields))
             if has_panes:
                 return answer
             empty.append(answer)

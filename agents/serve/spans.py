@@ -70,6 +70,13 @@ class Spans:
                     return True
         return False
 
+    def begins_empty(self, panes: range) -> bool:
+        """Whether the first of these panes holds nothing."""
+        name, stores = self.definition.name, self._stores()
+        if self.group is None:
+            return not any(store.panes(name, panes[:1]) for store in stores)
+        return not stores[0].get(Key(Kind.PANE, name, panes.start, self.group))
+
     def _stores(self) -> list[PaneStore]:
         self.stint.check()
         stores = self.stint.stores

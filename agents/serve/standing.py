@@ -1,6 +1,7 @@
 """Where a ranking stands over all partitions: all of an answer that can change while its panes do not."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple, Self
 
 from ..messages import Definition
@@ -82,10 +83,27 @@ class Standing:
         first_open = min(state.first_open for state in self._states)
         return panes.stop <= self.definition.windows.panes_of(first_open - 1).stop
 
+    def has_passed(self, panes: range) -> bool:
+        """Whether every partition has been read to the end of these panes, so that only late events can follow."""
+        watermark_ms = self.watermark_ms
+        return watermark_ms is not None and watermark_ms >= self.definition.windows.pane_start_ms(panes.stop)
+
+    def begins_before_first_event(self, panes: range) -> bool:
+        return self._first_ms is None or self.definition.windows.pane_start_ms(panes.start) < self._first_ms
+
+    def has_a_pane_before_first_event(self, panes: range) -> bool:
+        return bool(panes) and (self._first_ms is None or panes.start < self.definition.windows.pane_at(self._first_ms))
+
     def lacks_some_of(self, panes: range) -> bool:
         if self._held and not self._known_everywhere:
             return True
         return bool(panes) and any(panes.start < each.floor_pane or each.missed_some_of(panes) for each in self._states)
+
+    @cached_property
+    def _first_ms(self) -> int | None:
+        """The time of the source's first event. For history that was stored without it, the oldest pane stands in."""
+        oldest_ms = self.definition.windows.pane_start_ms(self.history.start) if self._held else None
+        return min((state.first_ms for state in self._states if state.first_ms is not None), default=oldest_ms)
 
     def _newest_begun(self, now_ms: int) -> int:
         windows = self.definition.windows

@@ -41,7 +41,7 @@ def reset(
                 f"Delete all history and snapshots of {ranking} under the id {settings.id}?", abort=True, err=True
             )
             refuse_while_counting(cluster, names, stored[ranking].definition)
-        send_reset(settings, ranking)
+        send_reset(cluster, settings, ranking)
         typer.echo(
             f"{ranking} is reset. Merge deletes it when it next runs; counting goes on with unread events.", err=True
         )

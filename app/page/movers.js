@@ -9,25 +9,24 @@ export function showMovers(answer) {
   setText(byId("against"), `Compared with ${periodText(baseline)}, which has a total of ${numberText(baseline.total)}.`);
   byId("baseline-incomplete").hidden = !baseline.incomplete;
   byId("filling").hidden = answer.status === "closed";
-  showSide("rising", rising, 1, most, isWhole(baseline));
-  showSide("falling", falling, -1, most, isWhole(answer));
+  showSide("rising", rising, 1, most);
+  showSide("falling", falling, -1, most);
 }
 
-const isWhole = (range) => range.status === "closed" && !range.incomplete;
-
-/** The bounds cover the events that were counted. So a direction is only `settled` if the lower side lacks none. */
-function showSide(id, movers, sign, most, settled) {
+/** The bounds cover the events that were counted. Where others may be missing, a clear change is only "as counted". */
+function showSide(id, movers, sign, most) {
   setItemRows(byId(id), "mover-row", movers, (row, mover) => {
     const [least, furthest] = sign > 0 ? [mover.change_lower, mover.change_upper] : [mover.change_upper, mover.change_lower];
-    const [first, second] = mover.certain ? [least, furthest] : [mover.change_lower, mover.change_upper];
+    const isClear = sign * least > 0;
+    const [first, second] = isClear ? [least, furthest] : [mover.change_lower, mover.change_upper];
     setTexts(row, {
       ".counts": `${boundsText(mover.baseline_lower, mover.baseline_upper)} → ${boundsText(mover.lower, mover.upper)}`,
       ".least": changeText(first),
       ".most": second - first ? `to ${changeText(second)}` : "exact",
-      ".verdict": !mover.certain ? "uncertain" : settled ? "✓ certain" : "as counted",
+      ".verdict": mover.certain ? "✓ certain" : isClear ? "as counted" : "uncertain",
     });
-    row.querySelector(".verdict").classList.toggle("sure", mover.certain && settled);
-    row.classList.toggle("uncertain", !mover.certain);
+    row.querySelector(".verdict").classList.toggle("sure", mover.certain);
+    row.classList.toggle("uncertain", !isClear);
     setBar(row, sign * least, sign * furthest, most);
   });
   byId(`no-${id}`).hidden = movers.length > 0;

@@ -4,16 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from topstream.agents import chunks
 from topstream.agents.chunks import Assembler, split
 from topstream.agents.failures import FatalError
-
-
-@pytest.fixture(autouse=True, scope="module")
-def _small_chunks():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(chunks, "MAX_VALUE_BYTES", 4)
-        yield
 
 
 def assemble(log, start=0, stop=None):
@@ -28,7 +20,7 @@ def assemble(log, start=0, stop=None):
     st.integers(0, 60),
 )
 def test_interleaved_senders_lose_nothing_wherever_a_reader_stops(senders, seed, stop):
-    queues = [[chunk for value in values for chunk in split(value)] for values in senders]
+    queues = [[chunk for value in values for chunk in split(value, 4)] for values in senders]
     turns = [sender for sender, queue in enumerate(queues) for _ in queue]
     random.Random(seed).shuffle(turns)
     log = [(sender, queues[sender].pop(0)) for sender in turns]
@@ -39,7 +31,7 @@ def test_interleaved_senders_lose_nothing_wherever_a_reader_stops(senders, seed,
 
 
 def test_chunks_of_two_revisions_are_never_joined():
-    old, new = split(b"aaaabbbb", revision=1), split(b"ccccdddd", revision=2)
+    old, new = split(b"aaaabbbb", 4, revision=1), split(b"ccccdddd", 4, revision=2)
     assert assemble([("key", old[0]), ("key", new[1])])[0] == []
     assert assemble([("key", old[0]), ("key", new[0]), ("key", new[1])])[0] == [(2, b"ccccdddd")]
 
@@ -48,4 +40,4 @@ def test_foreign_and_newer_records_are_told_apart():
     with pytest.raises(ValueError, match="did not write"):
         Assembler().add("key", 0, b'{"hello": "a record sent to the wrong topic"}')
     with pytest.raises(FatalError, match="newer topstream"):
-        Assembler().add("key", 0, b"\x02" + split(b"a")[0][1:])
+        Assembler().add("key", 0, b"\x02" + split(b"a", 4)[0][1:])

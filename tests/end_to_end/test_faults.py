@@ -14,6 +14,7 @@ from topstream.agents.failures import AbortedError, UnavailableError
 from topstream.agents.kafka.message_reader import MessageReader
 from topstream.agents.kafka.session import KafkaSession
 from topstream.agents.records import Record
+from topstream.agents.session import Committed
 
 HOUR_MS = 3_600_000
 
@@ -66,7 +67,7 @@ def test_the_broker_fences_a_session_that_has_lost_its_partitions_even_if_its_of
 
     with session() as first:
         wait_until(first.poll)
-        offsets = dict.fromkeys(wait_until(lambda: committed(first)), 0)
+        offsets = dict.fromkeys(wait_until(lambda: committed(first)), Committed(0))
         first.commit([Record(topic, 0, None, b"while it owns both")], lambda: offsets)
         with session() as second:
             wait_until(lambda: first.poll() is not None and second.poll())

@@ -8,6 +8,9 @@ import numpy as np
 
 from topstream.agents.blocks import Block, NullableColumn, Partition
 from topstream.agents.failures import AbortedError, UnavailableError
+from topstream.agents.limits import WriteLimits
+from topstream.agents.records import MAX_VALUE_BYTES
+from topstream.agents.session import Committed
 from topstream.sketches.column import Column
 
 
@@ -40,6 +43,7 @@ class Group:
     def __init__(self, kafka, topics):
         self.kafka, self.topics = kafka, topics
         self.members, self.generation, self.assignment, self.offsets = [], 0, {}, {}
+        self.labels = {}  # by partition and offset, so that an offset which a test sets has none
 
     def rebalance(self, choose=None):
         self.generation += 1
@@ -61,13 +65,25 @@ class Kafka:
         self.counts, self.choose_size = dict(counts), choose_size
         self.logs, self.starts = defaultdict(list), defaultdict(int)
         self.groups, self.open, self.stalled = {}, [], set()
-        self.senders = itertools.count()
+        self.senders, self.incarnations = itertools.count(), defaultdict(int)
 
     def partition_counts(self, topics):
         return {topic: self.counts[topic] for topic in topics}
 
     def log_ranges(self, partitions, *, stable=False):
         return {p: range(self.starts[p], self.stable_end(p) if stable else len(self.logs[p])) for p in partitions}
+
+    def log_ends(self, partitions):
+        return {partition: len(self.logs[partition]) for partition in partitions}
+
+    def topic_ids(self, topics):
+        return {topic: f"{topic}#{self.incarnations[topic]}" for topic in topics}
+
+    def recreate(self, topic):
+        """Deletes a topic and creates it again. The groups keep their offsets, as they do under a running worker."""
+        self.incarnations[topic] += 1
+        for partition in [partition for partition in self.logs if partition.topic == topic]:
+            self.logs[partition], self.starts[partition] = [], 0
 
     def trim(self, offsets):
         self.starts.update(offsets)
@@ -86,7 +102,8 @@ class Kafka:
             for partition in transaction.partitions:
                 self.logs[partition].append(None)
             if state == "committed" and transaction.group:
-                transaction.group.offsets.update(transaction.offsets)
+                for partition, (offset, label) in transaction.offsets.items():
+                    transaction.group.offsets[partition], transaction.group.labels[partition, offset] = offset, label
 
     def committed(self, topic):
         logs = [log for partition, log in sorted(self.logs.items()) if partition.topic == topic]
@@ -106,6 +123,8 @@ def _nullable(rows):
 
 
 class Reader:
+    trouble = None
+
     def __init__(self, kafka):
         self._kafka, self._positions = kafka, {}
 
@@ -120,6 +139,8 @@ class Reader:
 
     def _block(self, partition):
         kafka, log = self._kafka, self._kafka.logs[partition]
+        if self._positions[partition] > len(log):
+            raise AbortedError("the offset is beyond the end")
         start = max(self._positions[partition], kafka.starts[partition])
         missed = start - self._positions[partition]
         stop = self._positions[partition] = max(start, min(start + kafka.choose_size(), kafka.stable_end(partition)))
@@ -147,7 +168,7 @@ class Session:
         self.group = kafka.groups.setdefault(group, Group(kafka, topics))
         self.group.topics = topics
         self.reader, self.sender = kafka.reader(), b"%d" % next(kafka.senders)
-        self.owned, self._generation = set(), None
+        self.owned, self._generation, self.limits = set(), None, WriteLimits(MAX_VALUE_BYTES)
         self.out_of_touch = False  # it hears of no rebalance, as if it had been stopped
         self.group.members.append(self)
         self.group.rebalance()
@@ -166,7 +187,11 @@ class Session:
     def committed(self):
         if any(each.group is self.group and each.offsets.keys() & self.owned for each in self._kafka.open):
             raise UnavailableError("the offsets are not stable")
-        return {partition: self.group.offsets.get(partition) for partition in sorted(self.owned)}
+        offsets, labels = self.group.offsets, self.group.labels
+        return {
+            key: Committed(offsets[key], labels.get((key, offsets[key]), "")) if key in offsets else None
+            for key in sorted(self.owned)
+        }
 
     def commit(self, records, offsets):
         kafka, transaction, tracked = self._kafka, Transaction(), {}

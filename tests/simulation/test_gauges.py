@@ -48,7 +48,7 @@ def test_gauges_go_with_their_partition_and_come_back_with_its_next_owner():
 
 def test_two_sources_of_one_topic_each_have_their_own_lag():
     def lags():
-        return {each.labels["agent"]: each.value for each in samples(world, "topstream_lag")}
+        return {each.labels["agent"]: each.value for each in samples(world, "topstream_lag_records")}
 
     settings = make_settings({"top": {}, "other": {}})
     settings.sources["again"] = settings.sources["events"]

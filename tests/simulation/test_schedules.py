@@ -7,10 +7,10 @@ from collections import Counter
 
 import pytest
 
+from tests.simulation import kafka
 from tests.simulation.kafka import Session
 from tests.simulation.schedule import Schedule
-from topstream.agents import chunks
-from topstream.agents.merge import due, output, patience, step
+from topstream.agents.merge import due, patience, step
 from topstream.agents.metrics import Metrics
 from topstream.agents.runner import Runner, Stamped
 
@@ -36,8 +36,7 @@ def tight_limits(monkeypatch):
     monkeypatch.setattr(due, "_OPEN_IN_A_BACKLOG", 1)
     monkeypatch.setattr(patience, "_FEW_SKETCHES", 1)
     monkeypatch.setattr(patience, "_SHARE_OF_LAG", 2)
-    monkeypatch.setattr(chunks, "MAX_VALUE_BYTES", 150)
-    monkeypatch.setattr(output, "MAX_VALUE_BYTES", 150)
+    monkeypatch.setattr(kafka, "MAX_VALUE_BYTES", 150)
     monkeypatch.setattr(step, "_PARTITION_BUDGET", 3000)
 
 

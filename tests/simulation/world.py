@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import sqlite3
 from collections import deque
 from contextlib import nullcontext, suppress
@@ -78,7 +79,7 @@ class Agent:
 
 
 class World:
-    runner_class, session_class = Runner, Session
+    runner_class, session_class, snapshot_retention_ms = Runner, Session, math.inf
 
     def __init__(self, settings, partitions=2, merge_partitions=2, metrics=None, **kafka_options):
         self.settings, self.metrics, self.now_ms = settings, metrics or Metrics(), START_MS + 123
@@ -94,7 +95,7 @@ class World:
         else:
             disk = disk or Disk()
             job, group, topics = (
-                MergeJob(NAMES, partitions, self.kafka, disk, self.metrics),
+                MergeJob(NAMES, partitions, self.kafka, disk, self.metrics, self.snapshot_retention_ms),
                 NAMES.merge_group,
                 [NAMES.partials],
             )

@@ -8,6 +8,7 @@ import pytest
 from topstream.agents.blocks import Partition
 from topstream.agents.failures import AbortedError, FatalError
 from topstream.agents.kafka import transactions
+from topstream.agents.session import Committed
 
 
 def test_too_many_hung_calls_are_fatal_but_those_that_have_returned_do_not_count(monkeypatch):
@@ -19,7 +20,7 @@ def test_too_many_hung_calls_are_fatal_but_those_that_have_returned_do_not_count
 
     def commit():
         ours.prepare()
-        ours.commit([], lambda: {Partition("events", 0): 1})
+        ours.commit([], lambda: {Partition("events", 0): Committed(1)})
 
     new_producer = Mock(side_effect=lambda _: Mock(send_offsets_to_transaction=hang))
     monkeypatch.setattr(transactions, "Producer", new_producer)

@@ -210,11 +210,39 @@ def test_one_window_over_all_time_has_no_range(tmp_path):
 def test_a_range_that_touches_unread_events_is_incomplete(tmp_path):
     with Rig(tmp_path) as rig:
         rig.add([(T0 + HOUR, "a")])
-        assert not rig.ask("top", T0, T0 + DAY)["incomplete"]
+        assert not rig.ask("top", T0 + HOUR, T0 + DAY)["incomplete"]
         rig.report(skipped_through_ms=T0 + 2 * HOUR)
-        assert rig.ask("top", T0, T0 + DAY)["incomplete"]
+        assert rig.ask("top", T0 + HOUR, T0 + DAY)["incomplete"]
         movers = rig.ask("movers", T0 + 3 * HOUR, T0 + 6 * HOUR)
         assert (movers["incomplete"], movers["baseline"]["incomplete"]) == (False, True)
+
+
+def test_time_before_the_first_event_is_unknown_and_no_mover_is_certain_against_it(tmp_path):
+    def movers(minute):
+        answer = rig.ask("movers", T0 + minute * MINUTE, T0 + (minute + 1) * MINUTE)
+        return answer["baseline"]["incomplete"], {each["item"]: each["certain"] for each in answer["rising"]}
+
+    with Rig(tmp_path) as rig:
+        assert rig.ask("top")["incomplete"]
+        rig.add([(T0 + second * 1000, "steady") for second in range(30, 181)])
+        rig.add([(T0 + 2 * MINUTE, "flood", 20), (T0 - DAY, "stray")])
+        for endpoint, parameters in ("top", {}), ("item", {"item": "steady"}):
+            marks = [rig.ask(endpoint, start_ms, T0 + HOUR, **parameters)["incomplete"] for start_ms in (T0 - 1, T0)]
+            assert marks == [True, False]
+        assert not rig.ask("top", T0 - DAY, T0 - DAY + MINUTE)["incomplete"]
+        assert [movers(minute) for minute in (0, 1, 2)] == [
+            (True, {"steady": False}),
+            (True, {"steady": False}),
+            (False, {"flood": True}),
+        ]
+
+
+def test_a_fall_is_certain_only_once_its_range_has_been_read_to_the_end(tmp_path):
+    with Rig(tmp_path) as rig:
+        rig.add([(T0, "a", 100), (T0 + MINUTE, "a", 1)])
+        assert not rig.ask("movers", T0 + MINUTE, T0 + 2 * MINUTE)["falling"][0]["certain"]
+        rig.add([(T0 + 2 * MINUTE, "b")])
+        assert rig.ask("movers", T0 + MINUTE, T0 + 2 * MINUTE)["falling"][0]["certain"]
 
 
 def test_the_description_is_served_and_names_the_parameters_that_are_taken(rig):

@@ -48,7 +48,7 @@ def test_movers(rig, option):
         "rising change before now certain",
         r'"\u001b[2J[bold]\n" +30 0 30 yes',
         "falling change before now certain",
-        "/cart -1,200 2,000 800 yes",
+        "/cart -1,200 2,000 800 no",  # the rest of its minute is yet to be read
     ]
 
 

@@ -92,6 +92,6 @@ def test_an_open_transaction_is_no_backlog():
     reader.assign({partition: 0})
     block = replace(reader.read(0)[0], end_offset=1000)
     for stable_offset, behind in ((GROUPS, False), (GROUPS + 1, True)):
-        progress = PartitionProgress(0, now_ms=0)
+        progress = PartitionProgress(0, "topic id", now_ms=0)
         progress.note(replace(block, stable_offset=stable_offset), None, now_ms=0)
         assert progress.report(partition, 0, idle_ms=1000, lease_ms=1000).behind == behind

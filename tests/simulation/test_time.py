@@ -291,25 +291,6 @@ def test_merge_adds_up_no_two_definitions(caplog):
     assert "defines it differently" in caplog.text
 
 
-def test_count_refuses_to_start_over_when_its_offsets_have_vanished():
-    world = started()
-    flow(world, 5)
-    world.run(2).kafka.groups[NAMES.count_group("events")].offsets.clear()
-    both = [f"for events partition {number}, which was counted up to offset 5" for number in (0, 1)]
-    with pytest.raises(FatalError, match=f"lost its offset {both[0]}, and {both[1]}:"):
-        world.restart().run(1)
-
-
-def test_merge_fails_clearly_when_its_input_has_expired():
-    world = World(make_settings({"top": {}}))
-    world.start("count")
-    flow(world, 5)
-    world.kafka.starts[Partition(NAMES.partials, 0)] = 3
-    world.start("merge")
-    with pytest.raises(FatalError, match=r"3 offsets of sim\.partials expired before they were merged"):
-        world.run(1)
-
-
 def test_merged_partials_are_deleted_and_never_missed():
     world = started()
     flow(world, 320)

@@ -91,10 +91,13 @@ def test_every_true_change_lies_in_its_interval(shape, random):
     now, before = exact_in(rig, answer, group), exact_in(rig, answer["baseline"], group)
     assert (answer["total"], answer["baseline"]["total"]) == (now.total(), before.total())
     assert baseline or answer["baseline"]["end"] == answer["start"]
+    times_ms = min(event.time_ms for event in rig.events[:4000]), max(event.time_ms for event in rig.events)
     for direction, sign, end in ("rising", 1, "change_lower"), ("falling", -1, "change_upper"):
         surely = [sign * mover[end] for mover in answer[direction]]
         assert surely == sorted(surely, reverse=True)
-        assert [mover["certain"] for mover in answer[direction]] == [change > 0 for change in surely]
+        lower_side = answer["baseline"] if sign > 0 else answer
+        known = times_ms[0] <= epoch_ms(answer["baseline"]["start"]) and epoch_ms(lower_side["end"]) <= times_ms[1]
+        assert [mover["certain"] for mover in answer[direction]] == [known and change > 0 for change in surely]
         for mover in answer[direction]:
             item = mover["item"]
             assert mover["change_lower"] <= now[item] - before[item] <= mover["change_upper"]
@@ -102,7 +105,7 @@ def test_every_true_change_lies_in_its_interval(shape, random):
             assert mover["baseline_lower"] <= before[item] <= mover["baseline_upper"]
         beyond_doubt = 2 * (now.total() + before.total()) / CAPACITY
         moved = {item for item in now | before if sign * (now[item] - before[item]) > beyond_doubt}
-        assert moved <= {mover["item"] for mover in answer[direction] if mover["certain"]}
+        assert moved <= {mover["item"] for mover in answer[direction] if sign * mover[end] > 0}
 
 
 @settings(max_examples=10)

@@ -201,10 +201,7 @@ class Deployment:
             "sources": {"events": {"topics": [self.topic], "idle": "1s"} | (source or {})},
             "rankings": {name: {"source": "events", "grace": "200ms"} | each for name, each in rankings.items()},
         } | settings
-        self.producer = Producer(
-            self.kafka
-            | {"compression.type": "lz4", "enable.idempotence": True, "queue.buffering.max.messages": 0, "log_level": 0}
-        )
+        self.renew_producer()
         self.snapshots, self.workers, self._subscribers = Snapshots(), [], {}
 
     def __enter__(self):
@@ -218,8 +215,18 @@ class Deployment:
             worker.kill()
             if failure:
                 print(f"--- {worker.log_path.name}\n{worker.log[-12_000:]}")
-        for subscriber in self._subscribers.values():
-            subscriber.close()
+        self.subscribe_again()
+
+    def renew_producer(self):
+        """An idempotent producer can't go on in a topic that was created again."""
+        tuning = {"compression.type": "lz4", "queue.buffering.max.messages": 0, "log_level": 0}
+        self.producer = Producer(self.kafka | tuning | {"enable.idempotence": True})
+        return self
+
+    def subscribe_again(self):
+        """Each topic will be read from its start again."""
+        while self._subscribers:
+            self._subscribers.popitem()[1].close()
 
     def config(self):
         """A new file with `settings` as they are now."""

@@ -43,6 +43,22 @@ groups:
           summary: "{{ $labels.agent }} on {{ $labels.instance }} commits nothing"
           description: Agents commit even when no events come. Merge also stops while no count worker reports to it.
 
+      - alert: TopstreamNotReading
+        expr: topstream_read_failure_seconds > 30
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.agent }} on {{ $labels.instance }} can't fetch its input"
+          description: Its log has the partition and the broker's answer.
+
+      - alert: TopstreamBehind
+        # It rises between flushes, so raise the threshold with a `flush` of many seconds.
+        expr: max by (namespace, job, agent) (topstream_lag_seconds) > 20
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "topstream's {{ $labels.agent }} is more than 20 s behind its input"
+          description: Rankings and alerts are late by as much. Look for a quota in the log, or add workers.
+
       - alert: TopstreamLagging
         # One partial stands for many events.
         expr: >-
@@ -87,8 +103,8 @@ groups:
           )
         labels: {severity: critical}
         annotations:
-          summary: "Records of {{ $labels.source }} were deleted before they were read"
-          description: They are not counted. Raise the topic's retention, or keep the lag down.
+          summary: "Records of {{ $labels.source }} could not be read"
+          description: Retention deleted them first, or the rejects topic names their unreadable batch. They are not counted.
 
       - alert: TopstreamExpiredEvents
         expr: >-

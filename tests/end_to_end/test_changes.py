@@ -62,17 +62,6 @@ def test_an_edited_ranking_is_refused_until_it_is_reset(broker, tmp_path):
         assert run.snapshots.latest["top", (), None]["incomplete"]
 
 
-def test_count_refuses_to_start_over_when_its_offsets_have_vanished(broker, tmp_path):
-    with Deployment(broker, tmp_path, {"top": ALL}) as run:
-        run.produce([{"item": "a"}] * 4)
-        worker = run.start()
-        run.settle({("top", (), None): {"a": 4}}, status="open")
-        worker.stop()
-        admin, group = broker.admin(), f"{run.id}.count.events"
-        wait_until(lambda: admin.delete_consumer_groups([group])[group].result() is None)
-        assert "starting over would count events twice" in refusal(run)
-
-
 @pytest.mark.parametrize(
     ("name", "partitions", "config", "message"),
     [

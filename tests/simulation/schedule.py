@@ -36,7 +36,7 @@ class Schedule(World):
         self.capacity = dice.choice([3, 100])
         settings = _settings(self.size_s, self.step_s, self.capacity)
         super().__init__(settings, dice.randint(1, 3), dice.randint(1, 2), metrics, choose_size=self._block_size)
-        self.exact, self.garbage = defaultdict(Counter), 0
+        self.exact, self.garbage, self.first_ms = defaultdict(Counter), 0, None
         self.faults, self.busy, self.calm = Counter(), [], False
 
     def live(self):
@@ -56,9 +56,9 @@ class Schedule(World):
         snapshots = self.snapshots()
         assert not snapshots.unsettled(self.exact)
         snapshots.assert_true_to(self.exact)
-        assert all(
-            snapshot["status"] == "closed" and "incomplete" not in snapshot for snapshot in snapshots.latest.values()
-        )
+        for (_, _, start_ms), snapshot in snapshots.latest.items():
+            assert snapshot["status"] == "closed"
+            assert "incomplete" not in snapshot or start_ms + 5000 <= self.first_ms  # a pane or more before it
         for ranking, group, start_ms in self.exact:  # a subscriber learns that the group went quiet
             assert (ranking, group, start_ms + self.step_s * 1000) in snapshots.latest
         rejected = [tuple(entry.headers) for entry in self.kafka.committed(NAMES.rejects)]
@@ -105,6 +105,7 @@ class Schedule(World):
                 continue
             event = {"item": int(dice.paretovariate(0.7)), "group": dice.choice("aab"), "weight": dice.randint(0, 4)}
             self.produce(event, time_ms, partition)
+            self.first_ms = self.first_ms or time_ms
             step_ms = self.step_s * 1000
             for start_ms in range(time_ms // step_ms * step_ms, time_ms - self.size_s * 1000, -step_ms):
                 self.exact["top", (event["group"],), start_ms][event["item"]] += event["weight"]

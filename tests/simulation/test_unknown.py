@@ -118,9 +118,9 @@ def test_events_out_of_order_at_the_beginning_of_a_topic_leave_their_windows_who
 
 @pytest.mark.parametrize("how", ["expired", "recreated"])
 def test_merge_goes_on_when_partials_have_vanished_and_marks_their_windows(how, caplog):
-    world = one_partition(70)
+    world = one_partition(70).run(2)
     world.stop(world.agents[1])
-    flow(world, 20, [0])
+    flow(world, 18, [0])
     world.run(1).stop()
     if how == "expired":
         world.kafka.starts.update(world.kafka.log_ends([Partition(NAMES.partials, number) for number in (0, 1)]))

@@ -100,7 +100,12 @@ class RowReader:
         rows, done = self._split(texts, is_last)
         kept: dict[int, list[str]] = {}
         refused: dict[str, list[int]] = defaultdict(list)
-        rows = {at: cells for at, cells in rows.items() if cells is None or "".join(cells).strip(" \t\r\n")}
+        rows = {
+            at: cells
+            for at, cells in rows.items()
+            # Of a line that is too long we have only a part, so it may not be blank.
+            if cells is None or "".join(cells).strip(" \t\r\n") or len(texts[at]) > MAX_RECORD_BYTES
+        }
         last_row = max(rows, default=None) if is_last else None
         for at, cells in rows.items():
             if cells is None:

@@ -34,13 +34,19 @@ def open_parquet(file: BinaryIO, **options: Any) -> Any:
 
 def bounded_rows(file: BinaryIO, parquet: Any, columns: Collection[str]) -> Iterator[tuple[Any, bool]]:
     """These columns as struct arrays, each with whether it is a single row of over MAX_ROW_BYTES."""
+    kind = pa.struct([field for field in parquet.schema_arrow if field.name in columns])
     for rows in _joined(_pieces(file, parquet, columns)):
         sizes = _sizes(rows)
         batch_numbers = np.cumsum(sizes) // _BATCH_BYTES
         # A large row starts a batch by its size alone. The row after it must start another.
         starts = np.flatnonzero((np.diff(batch_numbers) > 0) | (sizes[:-1] > MAX_ROW_BYTES)) + 1
         for start, stop in pairwise([0, *starts.tolist(), len(rows)]):
-            yield rows[start:stop], bool(sizes[start] > MAX_ROW_BYTES)
+            if sizes[start] > MAX_ROW_BYTES:
+                yield pa.nulls(1, kind), True
+            elif rows.type == kind:
+                yield rows[start:stop], False
+            else:  # this spells out dictionaries, and a slice would do that for the lists of the other rows too
+                yield rows.take(np.arange(start, stop)).cast(kind), False
 
 
 def _pieces(file: BinaryIO, parquet: Any, columns: Collection[str]) -> Iterator[Any]:
@@ -48,28 +54,42 @@ def _pieces(file: BinaryIO, parquet: Any, columns: Collection[str]) -> Iterator[
     leaves = [leaf for leaf, path in enumerate(parquet.reader.column_paths) if path[0] in columns]
     dictionaries = open_parquet(file, metadata=parquet.metadata, read_dictionary=leaves)
     for group in range(parquet.num_row_groups):
-        if parquet.metadata.row_group(group).num_rows:
-            rows = _rows_per_read(dictionaries, group, leaves)
-            yield from parquet.reader.iter_batches(rows, [group], leaves, use_threads=False)
+        index = parquet.metadata.row_group(group)
+        if not index.num_rows:
+            continue
+        longest = {leaf: _longest_repeated_value(dictionaries, group, leaf) for leaf in leaves}
+        encoded = [leaf for leaf in leaves if _must_stay_encoded(index.column(leaf), index.num_rows, longest[leaf])]
+        source = open_parquet(file, metadata=parquet.metadata, read_dictionary=encoded) if encoded else parquet
+        rows = _rows_per_read(index, longest | dict.fromkeys(encoded, 0))
+        yield from source.reader.iter_batches(rows, [group], leaves, use_threads=False)
 
 
-def _rows_per_read(dictionaries: Any, group: int, leaves: list[int]) -> int:
-    """As many rows of this row group as surely fit in _READ_BYTES, or else a few."""
-    index = dictionaries.metadata.row_group(group)
+def _must_stay_encoded(chunk: Any, rows: int, longest_bytes: int) -> bool:
+    """Whether a single list could repeat the values of a small dictionary to more than a read may unpack."""
+    return (
+        (chunk.num_values - rows) * longest_bytes > _READ_BYTES
+        and chunk.physical_type == "BYTE_ARRAY"
+        and chunk.total_uncompressed_size < MAX_ROW_BYTES  # each read copies the dictionary
+        and not any("DELTA" in encoding for encoding in chunk.encodings)  # Arrow can't read these as a dictionary
+    )
+
+
+def _rows_per_read(index: Any, longest: dict[int, int]) -> int:
+    """As many rows of a row group as surely fit in _READ_BYTES, or else a few. `longest` is in bytes, by leaf."""
     row_bytes = 0  # the most that one value of each leaf can take
     spare_bytes = 0  # what may lie in any of the rows: all pages, and the further elements of lists
-    for leaf in leaves:
+    for leaf, longest_bytes in longest.items():
         chunk = index.column(leaf)
         if chunk.num_values * _VALUE_BYTES > index.num_rows * _READ_BYTES:
             raise FatalError(
                 f"the lists in {chunk.path_in_schema} are too long: a row may take {MAX_ROW_BYTES >> 20} MiB"
             )
-        value_bytes = _VALUE_BYTES + _longest_repeated_value(dictionaries, group, leaf)
+        value_bytes = _VALUE_BYTES + longest_bytes
         row_bytes += value_bytes
         spare_bytes += chunk.total_uncompressed_size + (chunk.num_values - index.num_rows) * value_bytes
-    safe_rows = max(_FEW_ROWS, (_READ_BYTES - spare_bytes) // row_bytes)
     average_bytes = row_bytes + spare_bytes // index.num_rows
-    return max(1, min(safe_rows, _BATCH_ROWS, _READ_BYTES // average_bytes))
+    rows = min(_BATCH_ROWS, _BATCH_BYTES // average_bytes, (_READ_BYTES - spare_bytes) // row_bytes)
+    return max(1, rows, min(_FEW_ROWS, _READ_BYTES // average_bytes))
 
 
 def _longest_repeated_value(dictionaries: Any, group: int, leaf: int) -> int:
@@ -97,11 +117,11 @@ def _joined(pieces: Iterator[Any]) -> Iterator[Any]:
     """Puts small pieces together, since a batch has a fixed cost."""
     held, rows, size_bytes = [], 0, 0
     for piece in pieces:
-        held.append(piece)
-        rows, size_bytes = rows + len(piece), size_bytes + piece.get_total_buffer_size()
-        if rows >= _BATCH_ROWS // 2 or size_bytes >= _BATCH_BYTES:
+        if held and (rows + len(piece) > _BATCH_ROWS or size_bytes >= _BATCH_BYTES or piece.schema != held[0].schema):
             yield _as_struct(held)
             held, rows, size_bytes = [], 0, 0
+        held.append(piece)
+        rows, size_bytes = rows + len(piece), size_bytes + piece.get_total_buffer_size()
     if held:
         yield _as_struct(held)
 

@@ -194,3 +194,10 @@ def test_money_in_any_spelling(cents, marks):
     cells = (f"{it / 100:,.2f}".translate(str.maketrans(",.", marks)) for it in cents)
     content = "product;price\n" + "".join(f"p{at};{cell}\n" for at, cell in enumerate(cells))
     assert Counter(counts(content, **BY_PRICE)) == Counter({f"p{at}": it / 100 for at, it in enumerate(cents)})
+
+
+def test_a_line_too_long_to_keep_is_a_reject_even_if_its_start_is_blank():
+    job = finished("a,b\n1,2\n" + " " * 11 * 2**20 + "x" + " " * 2 * 2**20 + ",\n1,2\n", item="a")
+    assert (
+        job.tally.summary() == "3 records read, 1 left out: 1 because the record is larger than 8 MiB (at file line 3)"
+    )

@@ -69,9 +69,15 @@ def test_many_long_values_are_read_in_batches_of_a_few_megabytes():
     assert f"(first at file row {ROWS + 1})" in job.tally.summary()
 
 
-def test_a_huge_row_is_a_reject_and_its_neighbours_count():
-    column = pa.ListArray.from_arrays([0, 1, 2001, 2002], REPEATED.take([0, *[ROWS] * 2000, 0]))
-    job = finished(parquet(column), item="a[]")
+@pytest.mark.parametrize("path", ["a[]", "a.k"])
+def test_a_huge_row_is_a_reject_that_is_never_unpacked(path):
+    """The second row takes 600 MB."""
+    offsets, values = [0, 1, 10_000 + 1, 10_000 + 2], REPEATED.take(np.repeat([0, ROWS, 0], [1, 10_000, 1]))
+    keys = pa.repeat("k", len(values))
+    column = (
+        pa.ListArray.from_arrays(offsets, values) if path == "a[]" else pa.MapArray.from_arrays(offsets, keys, values)
+    )
+    job = finished(parquet(column, store_schema=False), item=path)
     assert counts_of(job) == {"short": 2}
     assert "1 because the row takes more than 64 MiB (at file row 2)" in job.tally.summary()
 

@@ -20,7 +20,7 @@ class Partition(NamedTuple):
 
 
 class UnreadableBatch(NamedTuple):
-    """A record batch that a reader passed over, because no attempt to read it can succeed."""
+    """A record batch, or a single oversized record, that a reader passed over because it can never be read."""
 
     first_offset: int
     offsets: int  # how many were passed over
@@ -69,7 +69,7 @@ class Block:
     @property
     def drained(self) -> bool:
         """Whether nothing more could be read yet. Open transactions can keep a partition from its end for good."""
-        return not len(self) or self.next_offset >= (self.stable_offset or self.end_offset)
+        return not (len(self) or self.unreadable) or self.next_offset >= (self.stable_offset or self.end_offset)
 
     def pieces(self, most_bytes: int) -> Iterator["Block"]:
         """The same records as consecutive blocks, whose values take about so many bytes."""

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from tests.brokers import Broker
+from tests.proxy import ProxiedBroker
 from tests.secure_broker import SecureBroker
 
 
@@ -20,6 +21,12 @@ def java():
 @pytest.fixture(scope="session")
 def broker(java, tmp_path_factory):
     with Broker(tmp_path_factory.mktemp("broker")) as running:
+        yield running.wait_for_coordinators()
+
+
+@pytest.fixture(scope="session")
+def proxied_broker(java, tmp_path_factory):
+    with ProxiedBroker(tmp_path_factory.mktemp("proxied-broker")) as running:
         yield running.wait_for_coordinators()
 
 

@@ -9,12 +9,12 @@ import time
 from collections.abc import Mapping, Sequence
 
 from ..blocks import Block, Partition
-from . import read_failures
 from .batches import BLOCK_RECORDS, BlockMaker
 from .connection_options import ConnectionOptions
 from .fetcher import Fetcher
 
 _READ_BYTES = 4 << 20  # small blocks come several to a read
+_READ_S = 0.5  # batches can be slow to unpack and yet give little, and the caller has a group to stay in
 
 
 class BlockReader:
@@ -69,19 +69,19 @@ class BlockReader:
         """Unpacks only now, so that the caller finds the records in the CPU's cache. Partitions take turns."""
         blocks = []
         size = records = 0
+        deadline = time.monotonic() + _READ_S
         while fetcher.ready and size < _READ_BYTES and records < BLOCK_RECORDS:
             batches = fetcher.ready[0]
-            try:
-                block = self._maker.take_block(batches)
-            except ValueError as error:
-                raise read_failures.unreadable(batches.partition, batches.offset, error) from None
-            if len(batches):
-                fetcher.ready.rotate(-1)
-            else:
+            block = self._maker.take_block(batches)
+            if not len(batches):
                 fetcher.ready.popleft()
                 fetcher.taken.set()
+            elif not batches.unpacked:  # else it keeps its turn, so that only one large batch is unpacked at a time
+                fetcher.ready.rotate(-1)
             blocks.append(block)
             columns = filter(None, (block.values, block.keys, *block.headers.values()))
             size += sum(len(nullable.column.data) for nullable in columns)
             records += len(block)
+            if block.unreadable or time.monotonic() > deadline:
+                break
         return blocks

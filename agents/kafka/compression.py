@@ -1,5 +1,7 @@
 """Kafka's four codecs. Each takes the payloads of many batches at once, as a call per small batch would cost most."""
 
+from contextlib import suppress
+
 import cramjam
 
 from ...sketches.column import Bytes, Column
@@ -11,16 +13,14 @@ _XERIAL_MAGIC = b"\x82SNAPPY\x00"
 _XERIAL_HEADER_BYTES = 16
 
 
-def decompress(codec: int, payloads: Column, room: Bytes) -> Bytes:
-    """The payloads' contents, end to end, at the front of `room`. ValueError if they are damaged or don't fit."""
-    try:
+def decompress(codec: int, payloads: Column, room: Bytes) -> Bytes | None:
+    """The payloads' contents, end to end, at the front of `room`. None if they are damaged or don't fit."""
+    with suppress(cramjam.DecompressionError):
         if codec in _STREAMS:
             return room[: _STREAMS[codec].decompress_into(payloads.packed(), room)]
         if codec == _SNAPPY:
             return _unpack_snappy(payloads, room)
-    except cramjam.DecompressionError as error:
-        raise ValueError(f"it is damaged, or unpacks to more than {len(room) >> 20} MiB ({error})") from None
-    raise ValueError(f"its compression codec, {codec}, is unknown")
+    return None
 
 
 def _unpack_snappy(payloads: Column, room: Bytes) -> Bytes:

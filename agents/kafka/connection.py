@@ -1,14 +1,14 @@
 """One connection to one broker, and the four requests that reading needs. Only this file knows aiokafka's internals.
 
-aiokafka connects, logs in, encodes and decodes. Each request has one version,
-the one that Kafka 2.1 brought and Kafka 4 still speaks.
+aiokafka connects, logs in, encodes and decodes. Each request has one version, which every broker from
+Kafka 2.5 to Kafka 4 speaks.
 """
 
 import asyncio
 import logging
 import re
 import ssl
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -31,7 +31,8 @@ from .frames import Exchange
 logging.getLogger("aiokafka.conn").setLevel(logging.ERROR)
 
 OUT_OF_RANGE = errors.OffsetOutOfRangeError.errno
-CORRUPT = errors.CorruptRecordException.errno
+_NO_LEADER = errors.LeaderNotAvailableError.errno
+_NO_PARTITION = errors.UnknownTopicOrPartitionError.errno
 _CONNECT_TIMEOUT_S = 10
 _REQUEST_TIMEOUT_S = 15
 _CONSUMER, _READ_COMMITTED, _EARLIEST = -1, 1, -2
@@ -99,17 +100,22 @@ class Connection:
     def __init__(self, exchange: Exchange, client_id: str, versions: Mapping[int, tuple[int, int]]) -> None:
         self._exchange, self._client_id, self._versions = exchange, client_id, versions
 
-    async def leaders(self, topics: Iterable[str]) -> tuple[list[Address], dict[Partition, Leader]]:
-        """All live brokers, and the leader of each partition that has one. It creates no topic."""
+    async def leaders(self, partitions: Collection[Partition]) -> tuple[list[Address], dict[Partition, Leader | int]]:
+        """All live brokers, and each partition's leader, or the error for having none. It creates no topic."""
+        topics = {partition.topic for partition in partitions}
         response = await self._send(_MetadataRequest(list(topics), False))
         brokers = {node: Address(host, port) for node, host, port, _ in response.brokers}
-        leaders = {}
-        for error, topic, _, partitions in response.topics:
-            _check_access(topic, error)
-            for _, number, node, epoch, *_ in partitions:
-                if node in brokers:
-                    leaders[Partition(topic, number)] = Leader(brokers[node], epoch)
-        return list(brokers.values()), leaders
+        topic_errors, leaders = {}, {}
+        for topic_error, topic, _, described in response.topics:
+            _check_access(topic, topic_error)
+            topic_errors[topic] = topic_error
+            for error, number, node, epoch, *_ in described:
+                leader = Leader(brokers[node], epoch) if node in brokers else error or _NO_LEADER
+                leaders[Partition(topic, number)] = leader
+        return list(brokers.values()), {
+            partition: leaders.get(partition) or topic_errors.get(partition.topic) or _NO_PARTITION
+            for partition in partitions
+        }
 
     async def fetch(
         self, positions: Mapping[Partition, tuple[int, int]], wait_ms: int, most_bytes: int, partition_bytes: int
@@ -119,7 +125,7 @@ class Connection:
         request = FetchRequest_v10(_CONSUMER, wait_ms, 1, most_bytes, _READ_COMMITTED, *_NO_SESSION, topics, [])
         response = await self._send(request)
         if response.error_code:
-            raise UnavailableError(f"the fetch failed with error {response.error_code}")
+            raise UnavailableError(read_failures.error_text(response.error_code))
         fetched = {}
         for topic, partitions in response.topics:
             for number, error, *fields in partitions:
@@ -127,26 +133,26 @@ class Connection:
                 fetched[Partition(topic, number)] = Fetched(error, *fields)
         return fetched
 
-    async def log_start(self, partition: Partition) -> int | None:
-        """None if this broker can't tell, such as when it no longer leads the partition."""
+    async def log_start(self, partition: Partition) -> tuple[int, int]:
+        """An error, such as when this broker no longer leads the partition, or else 0 and the offset."""
         response = await self._send(OffsetRequest_v2(_CONSUMER, _READ_COMMITTED, _by_topic({partition: (_EARLIEST,)})))
         [(_, [(_, error, _, offset)])] = response.topics
         _check_access(partition.topic, error)
-        return None if error else offset
+        return error, offset
 
-    async def epoch_end(self, partition: Partition, current_epoch: int, epoch: int) -> int | None:
-        """The offset at which `epoch` ends in the leader's log, or -1 if it never was. None as for `log_start`."""
+    async def epoch_end(self, partition: Partition, current_epoch: int, epoch: int) -> tuple[int, int]:
+        """An error, or else 0 and the offset at which `epoch` ends in the leader's log, which is -1 if it never was."""
         response = await self._send(_EpochEndRequest(_by_topic({partition: (current_epoch, epoch)})))
         [(_, [(error, _, _, offset)])] = response.topics
         _check_access(partition.topic, error)
-        return None if error else offset
+        return error, offset
 
     async def _send(self, request: RequestStruct) -> Any:
         oldest, newest = self._versions.get(request.API_KEY, (0, -1))
         if not oldest <= request.API_VERSION <= newest:
             raise FatalError(
-                f"The broker lacks version {request.API_VERSION} of request {request.API_KEY}, which Kafka 2.1 to 4 "
-                "have. Give client.rack any value under kafka, and librdkafka does the reading instead"
+                f"The broker lacks version {request.API_VERSION} of request {request.API_KEY}, which Kafka 2.5 to 4 "
+                "have. With `reader: messages`, librdkafka does the reading instead"
             )
         header = request.build_request_header(correlation_id=0, client_id=self._client_id)
         async with asyncio.timeout(_REQUEST_TIMEOUT_S):
@@ -180,7 +186,8 @@ async def connect(address: Address, options: ConnectionOptions) -> AsyncIterator
             isinstance(cause, ssl.SSLError) and re.search("CERTIFICATE|UNKNOWN_CA", cause.reason or "")
         ):
             raise read_failures.login_failed(cause) from None
-        raise UnavailableError(f"{address.host}:{address.port}: {cause!r}") from None
+        what = "does not answer" if isinstance(cause, TimeoutError) else f"can't be reached: {cause!r}"
+        raise UnavailableError(f"the broker at {address.host}:{address.port} {what}") from None
     finally:
         writer = connection._writer
         connection.close()

@@ -10,6 +10,18 @@ from ..failures import AbortedError, FatalError
 
 logger = logging.getLogger("topstream.kafka")
 
+MAX_RECORD_BYTES = 16 << 20  # of a record's value, key and headers, as far as they are asked for
+SAME_DAMAGE_FETCHES = 3  # damage that comes back unchanged this often is in the log, and did not happen in transit
+REPORT_S = 0.9  # between the empty blocks of a partition that stays at its end
+LONG_SILENCE_S = 5  # with no answer for this long, a partition is in trouble
+
+# The reasons for which a batch is unreadable.
+DAMAGED = "the batch is damaged in Kafka's log"
+MALFORMED = "the batch holds malformed records"
+NOT_UNPACKED = "the batch unpacks to too much, or not at all"
+OLD_FORMAT = "the batch has a format from before Kafka 0.11"
+RECORD_TOO_LARGE = f"the record is larger than {MAX_RECORD_BYTES >> 20} MiB"
+
 _REFUSED_TOKEN = r"invalid_(client|grant|request|scope)|unauthorized_client"  # OAuth's error codes
 _REFUSED_CERTIFICATE = r"certificate verify failed|alert.*(certificate|unknown ca)"
 _BROKEN_LOGIN = r"Local: |Disconnected"
@@ -27,8 +39,10 @@ def not_authorized(topic: str) -> FatalError:
     return FatalError(f"Not authorized to read topic {topic}: this Kafka user needs the Read permission on it")
 
 
-def unreadable(partition: Partition, offset: int, cause: object) -> FatalError:
-    return FatalError(f"A record batch in {_name(partition)}, at or after offset {offset}, can't be read: {cause}")
+def error_text(code: int) -> str:
+    """The name of one of Kafka's errors, and what it means."""
+    error = KafkaError(code)
+    return f"{'UNKNOWN_SERVER_ERROR' if code == KafkaError.UNKNOWN else error.name()} ({error.str()})"
 
 
 def trouble(partition: Partition, cause: object) -> str:

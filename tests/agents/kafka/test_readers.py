@@ -2,8 +2,6 @@
 
 import itertools
 import random
-import socket
-import struct
 import time
 import uuid
 from contextlib import closing
@@ -11,12 +9,13 @@ from contextlib import closing
 import pytest
 from confluent_kafka import Producer, TopicPartition
 
+from tests.agents.kafka.bombs import append_batch, spaces_batch
 from tests.agents.kafka.encoding import encode_batch, encode_record
 from tests.agents.kafka.reading import HEADERS, Writer, numbered, open_reader, read_for, read_until, records_in
 from tests.brokers import wait_until
 from topstream.agents.blocks import Partition
-from topstream.agents.failures import AbortedError, FatalError
-from topstream.agents.kafka import message_reader
+from topstream.agents.failures import AbortedError
+from topstream.agents.kafka import message_reader, read_failures
 
 
 @pytest.fixture(params=["blocks", "messages"])
@@ -76,18 +75,9 @@ def test_keys_tombstones_and_headers(broker, reader):
 
 def test_a_header_name_that_is_not_text_loses_no_record(broker, reader):
     [partition] = new_partitions(broker)
-    append_batch(broker, partition, [(b"\xff\xfe", b"1"), (b"trace", b"2")])
+    record = encode_record(0, b"value", headers=[(b"\xff\xfe", b"1"), (b"trace", b"2")])
+    append_batch(broker, partition, encode_batch(0, [record]))
     assert [record.value for record in records_in(read(reader, partition, 0, 1))] == [b"value"]
-
-
-def append_batch(broker, partition, headers):
-    """No client library sends such a name, so this is a Produce request by hand."""
-    data, topic = encode_batch(0, [encode_record(0, b"value", headers=headers)]), partition.topic.encode()
-    request = struct.pack(">hhihhhii", 0, 3, 0, -1, -1, 1, 10_000, 1) + struct.pack(">h", len(topic)) + topic
-    request += struct.pack(">iii", 1, partition.number, len(data)) + data
-    with socket.create_connection(("127.0.0.1", broker.port)) as connection:
-        connection.sendall(struct.pack(">i", len(request)) + request)
-        return connection.recv(1000)
 
 
 def test_log_append_time(broker, reader):
@@ -230,15 +220,56 @@ def test_an_offset_beyond_the_end_makes_the_agent_start_over(broker, reader):
         read(reader, partition, 5, 5)
 
 
-def test_a_corrupt_batch_is_fatal(broker, reader):
+def unreadable_in(blocks):
+    batches = [batch for block in blocks for batch in block.unreadable]
+    assert sum(block.missed for block in blocks) == sum(batch.offsets for batch in batches)
+    return batches
+
+
+@pytest.mark.parametrize("victims", [[0], [1], [1, 2], [3]], ids=["first", "between", "two in a row", "last"])
+def test_batches_that_are_damaged_on_disk_are_passed_over(broker, reader, victims):
     [partition] = new_partitions(broker)
-    Writer(broker.address, {"compression.type": "none"}).write(partition, numbered(10))
+    for number in range(4):
+        records = [encode_record(delta, value) for delta, value in enumerate(numbered(10, b"batch %d" % number))]
+        append_batch(broker, partition, encode_batch(0, records))
     [segment] = (broker.dir / "data" / f"{partition.topic}-0").glob("*.log")
     with segment.open("r+b") as file:
-        file.seek(segment.read_bytes().index(b"value 5"))
-        file.write(b"V")
-    with pytest.raises(FatalError, match=r"record batch in partition 0 .* can't be read"):
-        read(reader, partition, 0, 10)
+        for victim in victims:
+            file.seek(segment.read_bytes().index(b"batch %d 5" % victim))
+            file.write(b"B")
+    blocks = read(reader, partition, 3, 40)
+    lost = [offset for offset in range(3, 40) if offset // 10 in victims]
+    assert [record.offset for record in records_in(blocks)] == [at for at in range(3, 40) if at not in lost]
+    assert [first + n for first, count, _ in unreadable_in(blocks) for n in range(count)] == lost
+    assert {batch.reason for batch in unreadable_in(blocks)} == {read_failures.DAMAGED}
+    assert reader.trouble is None
+
+
+@pytest.fixture(scope="module")
+def bombed(broker):
+    """Offsets 0, 7 and 10 are small records. 1 to 6 are one bomb with neighbours, and 8 and 9 two more."""
+    [partition] = new_partitions(broker)
+    small, bomb = encode_batch(0, [encode_record(0, b"small")], "zstd"), spaces_batch(270_000_000)
+    crowded = spaces_batch(270_000_000, after=[encode_record(delta, b"neighbour") for delta in range(1, 6)])
+    for batch in (small, crowded, small, bomb, bomb, small):
+        append_batch(broker, partition, batch)
+    return partition
+
+
+def test_batches_that_unpack_to_too_much_are_passed_over(reader, bombed):
+    blocks = read(reader, bombed, 0, 11)
+    assert [(record.offset, record.value) for record in records_in(blocks)] == [(at, b"small") for at in (0, 7, 10)]
+    assert unreadable_in(blocks) == [(*span, read_failures.NOT_UNPACKED) for span in [(1, 6), (8, 1), (9, 1)]]
+
+
+@pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "zstd"])
+def test_an_oversized_record_is_passed_over_and_its_neighbours_are_not(broker, reader, codec):
+    [partition] = new_partitions(broker)
+    before, after = [encode_record(0, b"before")], [encode_record(2, b"after")]
+    append_batch(broker, partition, spaces_batch(read_failures.MAX_RECORD_BYTES + 1, codec, 0, before, after))
+    blocks = read(reader, partition, 0, 3)
+    assert [record.value for record in records_in(blocks)] == [b"before", b"after"]
+    assert unreadable_in(blocks) == [(1, 1, read_failures.RECORD_TOO_LARGE)]
 
 
 def test_reading_creates_no_topic(broker, reader):

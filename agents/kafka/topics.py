@@ -15,6 +15,7 @@ from ..records import MAX_VALUE_BYTES, Names
 from .cluster import TIMEOUT_S, KafkaCluster
 from .errors import asking, has_failed_with
 from .transactions import RecordLimit
+from .versions import refuse_if_unfenced
 
 _DAY_MS = 86_400_000
 _JSON_BYTES_PER_BYTE = 6  # a control character is written as \u0001
@@ -95,6 +96,7 @@ def record_limit(cluster: KafkaCluster, settings: Settings) -> RecordLimit:
 
 def missing_topics(cluster: KafkaCluster, settings: Settings) -> list[TopicPlan]:
     """Those to be created. Refuses topics that are unfit, and missing ones that we may not create."""
+    refuse_if_unfenced(settings.kafka)
     names, plans = Names(settings.id), plan_topics(settings)
     found = cluster.describe([plan.name for plan in plans])
     for plan in plans:

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import os
 import sqlite3
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -84,7 +85,7 @@ class StoreFolder:
         self._refuse_if_no_room(damage)
         logger.warning("A pane store in %s is damaged (%s): rebuilding from Kafka", self._folder, damage)
         for path, store in self._open.values():
-            _delete(path)
+            self._delete(path)
             store.close()
         self._open.clear()
         self._intact.clear()
@@ -94,7 +95,6 @@ class StoreFolder:
         path = next(paths)
         while True:
             try:
-                self._folder.mkdir(parents=True, exist_ok=True)
                 return path, self._checked(path, now_ms)
             except OSError as error:
                 raise self._unusable(error) from None
@@ -102,17 +102,23 @@ class StoreFolder:
                 if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
                     path = next(paths)
                     continue
-                self._refuse_if_no_room(error)
-                if not path.exists() or not path.stat().st_size:
+                if not self._has_damaged_header(path, error):
+                    self._refuse_if_no_room(error)
+                if self._is_empty(path):
                     raise self._unusable(error) from None
                 logger.warning("Rebuilding the pane store %s from Kafka: %s", path, error)
-                _delete(path)
+                self._delete(path)
 
     def _checked(self, path: Path, now_ms: int) -> PaneStore:
-        database = sqlite3.connect(path, timeout=0, check_same_thread=False)
+        database = self._connect(path)
         try:
-            database.executescript(_PRAGMAS)
-            store = PaneStore(database, self._topic_id)
+            try:
+                database.executescript(_PRAGMAS)
+                store = PaneStore(database, self._topic_id)
+            except UnicodeDecodeError:  # Python can't read SQLite's own error, which quotes the damaged bytes
+                raise DamagedError("its schema is damaged") from None
+            if not store.has_current_schema:
+                raise StaleStoreError("another release of topstream made it, or its schema is damaged")
             if not self._can_catch_up(store, now_ms):
                 raise StaleStoreError("it is too old, or belongs to another topic")
             # Once is enough. A long check can cost merge its place in the group, and each return would repeat it.
@@ -126,6 +132,22 @@ class StoreFolder:
             raise
         return store
 
+    def _connect(self, path: Path) -> sqlite3.Connection:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        return sqlite3.connect(path, timeout=0, check_same_thread=False)
+
+    def _is_empty(self, path: Path) -> bool:
+        return not path.exists() or not path.stat().st_size
+
+    def _delete(self, path: Path) -> None:
+        for suffix in ("-wal", ""):
+            path.with_name(path.name + suffix).unlink(missing_ok=True)
+
+    def _has_damaged_header(self, path: Path, error: Exception) -> bool:
+        """One byte of a file's header can make SQLite call it read-only, although we may write to it."""
+        is_read_only = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_READONLY
+        return is_read_only and os.access(path, os.W_OK) and os.access(self._folder, os.W_OK)
+
     def _can_catch_up(self, store: PaneStore, now_ms: int) -> bool:
         return store.can_catch_up(now_ms - self._tombstone_ms)
 
@@ -137,8 +159,3 @@ class StoreFolder:
         return FatalError(
             f"can't keep pane stores in {self._folder} ({error}): data_dir must be writable and have room"
         )
-
-
-def _delete(path: Path) -> None:
-    for suffix in ("-wal", ""):
-        path.with_name(path.name + suffix).unlink(missing_ok=True)

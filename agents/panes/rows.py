@@ -5,6 +5,7 @@ import struct
 import msgspec
 
 _PANE_HEADER = struct.Struct("<qq")
+PANE_HEADER_BYTES = _PANE_HEADER.size
 
 
 class Kind:

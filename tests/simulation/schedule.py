@@ -1,13 +1,19 @@
-"""One seeded life of a deployment: events, late ones and garbage, among crashes, aborts, rebalances and zombies."""
+"""One seeded life of a deployment: events, late ones and garbage, among crashes, aborts, rebalances and zombies.
+
+Pane stores are damaged too, and rebuilt by the real `StoreFolder`.
+"""
 
 import functools
 import random
 from collections import Counter, defaultdict
 
 from tests.simulation.kafka import Crash
-from tests.simulation.world import NAMES, World, make_settings
-from topstream.agents.blocks import Partition
+from tests.simulation.world import NAMES, START_MS, World, make_settings
+from topstream.agents.blocks import Partition, read_range
+from topstream.agents.chunks import Assembler
 from topstream.agents.failures import AbortedError
+from topstream.agents.panes.changelog import changes_in
+from topstream.agents.panes.rows import Kind, events_of, written_ms_of
 
 AT_LEAST = 12
 STEPS = 30
@@ -36,7 +42,7 @@ class Schedule(World):
         self.capacity = dice.choice([3, 100])
         settings = _settings(self.size_s, self.step_s, self.capacity)
         super().__init__(settings, dice.randint(1, 3), dice.randint(1, 2), metrics, choose_size=self._block_size)
-        self.exact, self.garbage, self.first_ms = defaultdict(Counter), 0, None
+        self.exact, self.events, self.garbage, self.first_ms = defaultdict(Counter), 0, 0, None
         self.faults, self.busy, self.calm = Counter(), [], False
 
     def live(self):
@@ -48,6 +54,8 @@ class Schedule(World):
                 self._produce_some()
             if self.random.random() < 0.2:
                 self._fault()
+            if self.random.random() < 0.05:
+                self._damage()
             self._act()
         self._calm_down()
         return self
@@ -64,6 +72,19 @@ class Schedule(World):
         rejected = [tuple(entry.headers) for entry in self.kafka.committed(NAMES.rejects)]
         assert len(rejected) == len(set(rejected)) == self.garbage
         self._check_alerts(self.alerts())
+        self._check_pane_headers()
+
+    def _check_pane_headers(self):
+        """No damage has reached the topic, where it would stay for good."""
+        rows = {}
+        partitions = [Partition(NAMES.panes, number) for number in range(self.kafka.counts[NAMES.partials])]
+        for partition, log in self.kafka.log_ranges(partitions).items():
+            assembler = Assembler()
+            for block in read_range(self.kafka.reader(), partition, log):
+                rows |= {change.key: change.value for change in changes_in(block, assembler)}
+        panes = [value for key, value in rows.items() if key.kind == Kind.PANE]
+        assert sum(map(events_of, panes)) == self.events
+        assert all(START_MS - 2000 < written_ms_of(pane) < self.now_ms for pane in panes)
 
     def _check_alerts(self, alerts):
         assert_alerts_alternate(alerts)
@@ -86,6 +107,8 @@ class Schedule(World):
             raise AbortedError("by chance")
         if self.random.random() < 0.5:
             self._fault()
+        if self.random.random() < 0.1:
+            self._damage()
         self._act()
 
     def _block_size(self):
@@ -106,6 +129,7 @@ class Schedule(World):
             event = {"item": int(dice.paretovariate(0.7)), "group": dice.choice("aab"), "weight": dice.randint(0, 4)}
             self.produce(event, time_ms, partition)
             self.first_ms = self.first_ms or time_ms
+            self.events += 1
             step_ms = self.step_s * 1000
             for start_ms in range(time_ms // step_ms * step_ms, time_ms - self.size_s * 1000, -step_ms):
                 self.exact["top", (event["group"],), start_ms][event["item"]] += event["weight"]
@@ -128,7 +152,17 @@ class Schedule(World):
         """Its transaction stays open until it times out. Its successor may get its disk."""
         self.agents.remove(agent)
         agent.session.group.expel(agent.session)
-        self.start("merge" if agent.disk else "count", self._skew_ms(), self.random.choice([agent.disk, None]))
+        if disk := self.random.choice([agent.disk, None]):
+            disk.restart()
+            if self.random.random() < 0.5 and disk.damage_a_file(self.random):
+                self.faults["a damaged file"] += 1
+        self.start("merge" if agent.disk else "count", self._skew_ms(), disk)
+
+    def _damage(self):
+        """In a store that is in use, even in the middle of a flush."""
+        disk = self.random.choice([agent.disk for agent in self.agents if agent.disk])
+        if what := disk.damage_an_open_store(self.random):
+            self.faults[what] += 1
 
     def _fault(self):
         dice, kafka = self.random, self.kafka

@@ -12,9 +12,11 @@ from tests.simulation.kafka import Session
 from tests.simulation.schedule import Schedule
 from topstream.agents.merge import due, patience, step
 from topstream.agents.metrics import Metrics
+from topstream.agents.panes import store
 from topstream.agents.runner import Runner, Stamped
 
 SEEDS = int(os.environ.get("TOPSTREAM_SEEDS", 2000))
+KINDS_OF_FAULT = 23
 ROOMY, TIGHT = range(SEEDS * 3 // 4), range(SEEDS * 3 // 4, SEEDS)
 
 
@@ -55,11 +57,11 @@ def live_all(seeds, kind=Schedule):
 
 def test_counts_are_exact_under_any_schedule():
     faults = live_all(ROOMY)
-    assert len(faults) == 16
+    assert len(faults) == KINDS_OF_FAULT
 
 
 def test_counts_are_exact_under_any_schedule_with_tight_limits(tight_limits):
-    assert len(live_all(TIGHT)) == 16
+    assert len(live_all(TIGHT)) == KINDS_OF_FAULT
 
 
 def test_a_seed_always_gives_the_same_snapshots():
@@ -79,6 +81,12 @@ def test_the_simulation_notices_when_stale_blocks_are_folded():
 
     with pytest.raises(AssertionError):
         live_all(ROOMY, type("Broken", (Schedule,), {"runner_class": Forgetful}))
+
+
+def test_the_simulation_notices_when_pane_headers_are_not_verified(monkeypatch):
+    monkeypatch.setattr(store, "PANE_HEADER_BYTES", 0)
+    with pytest.raises(AssertionError):
+        live_all(ROOMY)
 
 
 def test_the_simulation_notices_when_unchanged_offsets_are_left_out(tight_limits):

@@ -1,12 +1,11 @@
 """The real count and merge agents on a simulated Kafka, under a clock that the test moves."""
 
-import io
 import json
 import math
-import sqlite3
 from collections import deque
 from contextlib import nullcontext, suppress
 
+from tests.simulation.disk import Disk
 from tests.simulation.kafka import Entry, Kafka, Session
 from tests.workers import Snapshots
 from topstream.agents.blocks import Partition
@@ -15,7 +14,6 @@ from topstream.agents.failures import UnavailableError
 from topstream.agents.merge.job import MergeJob
 from topstream.agents.messages import Outbox, Reset
 from topstream.agents.metrics import Metrics
-from topstream.agents.panes.store import PaneStore
 from topstream.agents.records import Names
 from topstream.agents.runner import Runner
 from topstream.config.loading import parse_settings
@@ -34,32 +32,6 @@ def make_settings(rankings, source=None):
             "rankings": {name: {"source": "events", "item": "item"} | each for name, each in rankings.items()},
         }
     )
-
-
-class Disk:
-    """A `StoreFolder` in memory."""
-
-    def __init__(self):
-        self.stores = {}
-
-    def keep(self, partitions, now_ms):
-        for store in self.stores.values():
-            store.rollback()
-        for number in set(partitions) - self.stores.keys():
-            self.stores[number] = PaneStore(sqlite3.connect(":memory:"))
-        return {number: self.stores[number] for number in sorted(partitions)}
-
-    def rebuilding_on_damage(self, role, topic):
-        return nullcontext()
-
-    def scratch_file(self):
-        return io.BytesIO()
-
-    def note_success(self):
-        pass
-
-    def close(self):
-        pass
 
 
 class Agent:

@@ -1,14 +1,18 @@
 import os
+import sqlite3
+from contextlib import closing
 
 import pytest
 
 from topstream.agents.failures import AbortedError, FatalError
 from topstream.agents.panes.folder import StaleStoreError, StoreFolder
 from topstream.agents.panes.rows import Change, Key, Kind, pane_value
+from topstream.agents.panes.store import ALL_NUMBERS
 from topstream.sketches.damage import DamagedError
 
 KEY, VALUE = Key(Kind.PANE, "top", 7, b""), pane_value(5, 1, b"a sketch")
 DAY_MS = 86_400_000
+WRITE_VERSION_AT = 18  # in the header of an SQLite file
 
 
 def fill(path):
@@ -75,6 +79,49 @@ def test_a_stale_store_is_rebuilt(tmp_path):
     with pytest.raises(AbortedError), folder.rebuilding_on_damage("merge", "shop.panes"):
         raise StaleStoreError("it is ahead of its topic")
     assert folder.keep([0], 2000)[0].get(KEY) is None
+
+
+READS = {
+    "get": lambda store: store.get(KEY),
+    "values": lambda store: list(store.values("top", [(7, b"")])),
+    "scan": lambda store: list(store.scan("top", ALL_NUMBERS, b"")),
+    "rows": lambda store: list(store.rows("top", ALL_NUMBERS, b"")),
+}
+
+
+@pytest.mark.parametrize("read", READS)
+@pytest.mark.parametrize("value", [pane_value(5, 2, b"a sketch"), b"", None, 7, "text"])
+def test_no_read_gives_a_damaged_pane_header(tmp_path, read, value):
+    fill(tmp_path)[0].close()
+    with closing(sqlite3.connect(tmp_path / "0.0.sqlite")) as database, database:
+        database.execute("UPDATE rows SET value = ?", [value])
+    store = StoreFolder(tmp_path, "topic id", DAY_MS).keep([0], 2000)[0]
+    with pytest.raises(DamagedError):
+        READS[read](store)
+
+
+def test_a_flipped_bit_in_a_file_is_harmless_or_costs_a_rebuild(tmp_path):
+    def contents(store):
+        ages = [store.panes_written_before("top", time_ms, 9, 9) for time_ms in (5, 6)]
+        return [read(store) for read in READS.values()], ages, store.next_offset
+
+    folder, store = fill(tmp_path)
+    whole, empty = contents(store), contents(folder.keep([1], 2000)[1])
+    folder.close()
+    path = tmp_path / "0.0.sqlite"
+    intact = path.read_bytes()
+    sketch = range(start := intact.index(b"a sketch"), start + 8)  # which has a checksum of its own
+    places = [at for at, byte in enumerate(intact) if byte and at not in sketch]
+    flips = [(at, 1 << at % 8) for at in places[::7]]
+    flips += [(WRITE_VERSION_AT, 4), (intact.index(b"CREATE TABLE") + 8, 0x80)]  # read-only, and an error in no UTF-8
+    for at, bit in flips:
+        path.write_bytes(intact[:at] + bytes([intact[at] ^ bit]) + intact[at + 1 :])
+        with closing(StoreFolder(tmp_path, "topic id", DAY_MS)) as folder:
+            try:
+                with folder.rebuilding_on_damage("merge", "panes"):
+                    assert contents(folder.keep([0], 2000)[0]) in (whole, empty), at
+            except AbortedError:
+                assert contents(folder.keep([0], 2000)[0]) == empty, at
 
 
 def test_a_large_scratch_file_lies_in_the_folder_without_a_name(tmp_path):

@@ -1,5 +1,6 @@
 """The leaders of the newest windows as Prometheus gauges. They are made at each scrape, so none goes stale."""
 
+import hashlib
 import heapq
 import json
 from collections import defaultdict
@@ -11,7 +12,7 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from .messages import Definition
-from .snapshots import Encoded, read_snapshot
+from .snapshots import Encoded
 
 TOP_GAUGES = (
     ("topstream_top_count", "ranking window group rank item", "The most that the item at this rank has"),
@@ -21,6 +22,7 @@ TOP_GAUGES = (
 )
 MAX_SERIES = 2000  # for one gauge, ranking and window status, whatever the settings ask for
 _MAX_LABEL_CHARACTERS = 200
+_DIGEST_CHARACTERS = 32  # enough that nobody can find two values with the same label
 
 Leaders = Sequence[tuple[Definition, Encoded]]
 
@@ -39,17 +41,20 @@ class TopGauges(Collector):
         ]
         seen = set()
         for definition, encoded in self._heaviest_groups():
-            snapshot = read_snapshot(encoded.json)
-            labels = {"ranking": snapshot.ranking, "window": snapshot.status, "group": _group_label(snapshot.group)}
-            if (series := tuple(labels.values())) in seen:  # two long groups that were cut to the same label
+            snapshot = json.loads(encoded.json)  # msgspec refuses the longest integers that count accepts
+            labels = {"ranking": definition.name, "window": encoded.status, "group": _group_label(encoded.group)}
+            # During a reset, two partitions can hold different rankings of one name. A scrape may list no series twice.
+            if (series := tuple(labels.values())) in seen:
                 continue
             seen.add(series)
-            weight.add_sample(weight.name, labels, snapshot.total)
-            unlisted.add_sample(unlisted.name, labels, snapshot.unlisted_max)
-            for rank, entry in enumerate(snapshot.items[: min(definition.gauge_ranks, MAX_SERIES)], start=1):
-                ranked = labels | {"rank": str(rank)} | ({"item": _label(entry.item)} if definition.gauge_items else {})
-                count.add_sample(count.name, ranked, entry.count)
-                lower.add_sample(lower.name, ranked, entry.lower)
+            weight.add_sample(weight.name, labels, snapshot["total"])
+            unlisted.add_sample(unlisted.name, labels, snapshot["unlisted_max"])
+            for rank, entry in enumerate(snapshot["items"][: min(definition.gauge_ranks, MAX_SERIES)], start=1):
+                ranked = labels | {"rank": str(rank)}
+                if definition.gauge_items:
+                    ranked["item"] = _label(entry["item"])
+                count.add_sample(count.name, ranked, entry["count"])
+                lower.add_sample(lower.name, ranked, entry["lower"])
         yield from families
 
     def _heaviest_groups(self) -> Iterator[tuple[Definition, Encoded]]:
@@ -70,11 +75,23 @@ def _group_label(group: Mapping[str, Any]) -> str:
 
 
 def _label(value: Any) -> str:
+    """A label that no other value has. A long one is cut, and ends in a digest of the whole value.
+
+    A cut label is longer than any whole one, so that nobody can send it as a value and share its series.
+    """
+    text = _spelled(value)
+    if len(text) < _MAX_LABEL_CHARACTERS:
+        return text
+    ending = "…" + hashlib.sha256(json.dumps(value).encode()).hexdigest()[:_DIGEST_CHARACTERS]
+    return text[: _MAX_LABEL_CHARACTERS - len(ending)] + ending
+
+
+def _spelled(value: Any) -> str:
     """Text as it is, unless it could be taken for JSON; all else as JSON. So "200" and 200 stay apart."""
     if isinstance(value, str) and value.isprintable() and value:
         try:
             msgspec.json.decode(value[:_MAX_LABEL_CHARACTERS])
         except msgspec.DecodeError:
-            return value[:_MAX_LABEL_CHARACTERS]
+            return value
     text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-    return (text if text.isprintable() else json.dumps(value, separators=(",", ":")))[:_MAX_LABEL_CHARACTERS]
+    return text if text.isprintable() else json.dumps(value, separators=(",", ":"))

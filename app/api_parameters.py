@@ -1,19 +1,17 @@
 """A request's parameters as panes, groups and items. Whatever can't be meant is refused with its cause."""
 
 import itertools
+import json
 import re
 from collections.abc import Callable, Collection, Iterable
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
-import msgspec
-
 from ..agents.messages import NO_GROUP, OVERFLOW_GROUP
 from ..agents.serve.standing import Standing
 from ..config.values import duration_ms, nearest
 from ..sketches.column import Column
-from ..sketches.item_format import OBJECT
-from ..sketches.items import compose, encode
+from ..sketches.items import compose, encode_item
 from ..sketches.windows import DAY_MS, MAX_TIME_MS, MIN_TIME_MS
 
 MAX_K = 10_000
@@ -56,13 +54,18 @@ def time_ms(text: str, now_ms: int, timezone: str | None) -> int:
     return (moment.replace(tzinfo=moment.tzinfo or ZoneInfo(timezone or "UTC")) - _EPOCH) // timedelta(milliseconds=1)
 
 
-def readings(text: str) -> tuple[bytes, ...]:
+def readings(text: str, *, of_one_field: bool = False) -> tuple[bytes, ...]:
     """The items that a user may mean: the JSON value, if it is one, and then the text itself."""
     try:
-        (value,) = encode([msgspec.json.decode(text)]).to_list()
-    except (msgspec.DecodeError, RecursionError):
+        value = json.loads(text)  # msgspec refuses the longest integers that count accepts
+        # An answer repeats the item. This raises for what no answer can hold: NaN, infinity and lone surrogates.
+        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
+    except (ValueError, RecursionError):
         return (text.encode(),)
-    return (text.encode(),) if value == bytes([OBJECT]) else (value, text.encode())
+    if of_one_field and encode_item([value]) is None:  # too deep to be part of a group
+        return (text.encode(),)
+    item = encode_item(value)
+    return (text.encode(),) if item is None else (item, text.encode())
 
 
 class Parameters:
@@ -96,7 +99,7 @@ class Parameters:
             return (OVERFLOW_GROUP,)
         if missing := [name for name in self._fields if name not in given]:
             raise BadRequestError(f"{', '.join(missing)} must be given too: name every field of a group, or none")
-        choices = itertools.product(*(readings(self._values[name]) for name in self._fields))
+        choices = itertools.product(*(readings(self._values[name], of_one_field=True) for name in self._fields))
         rows = list(itertools.islice(choices, _MAX_GROUP_READINGS + 1))
         if len(rows) > _MAX_GROUP_READINGS:
             raise BadRequestError("at most 10 values of a group may read both as JSON and as text")

@@ -1,4 +1,11 @@
-"""Values to items and back."""
+"""Values to items and back. This file defines what an item is.
+
+A *value* is text, a number, a boolean, null, or a list of values that nests at most MAX_DEPTH deep. `encode` turns
+anything else into OBJECT, which count rejects. An *item* is a value, or a list with one value for each of several
+fields, as `compose` makes it for a composite item or a group. So an item may nest one level deeper than a value.
+
+`decode` takes every item, and `encode_item` gives its bytes back.
+"""
 
 import math
 import struct
@@ -21,6 +28,7 @@ from .item_format import (
     LIST,
     MAX_DEPTH,
     NULL,
+    OBJECT,
     SIGN,
     TEXT,
     TRUE,
@@ -28,6 +36,8 @@ from .item_format import (
 )
 from .memory import address_of, move, store32
 from .msgpack import as_array, values_in
+
+MAX_ITEM_DEPTH = MAX_DEPTH + 1
 
 Item = str | int | float | bool | None | list["Item"]
 Extension = Callable[[int, bytes], Any]  # the value of a MessagePack extension, from its code and its bytes
@@ -46,6 +56,15 @@ def encode(values: Sequence[Any]) -> Column:
     raise TypeError("one of these values is of a type that can't be an item")
 
 
+def encode_item(item: Any) -> bytes | None:
+    """The bytes of one item, which may be a composite, or None if it is no item."""
+    is_list = isinstance(item, list | tuple) and len(item) > 0
+    fields = encode(item if is_list else [item])
+    if OBJECT in tags(fields):
+        return None
+    return (Column(*_compose(fields.data, fields.offsets, len(fields))) if is_list else fields).to_list()[0]
+
+
 def encode_packed(packed: Bytes, places: Ints, extension: Extension | None = None) -> Column:
     """The items of the MessagePack values at some places."""
 
@@ -58,8 +77,11 @@ def encode_packed(packed: Bytes, places: Ints, extension: Extension | None = Non
 
 
 def are_canonical(items: Column) -> bool:
-    """Whether these are the very bytes that `encode` gives for some values. May raise ValueError instead."""
-    return encode(decode_all(items)).to_list() == items.to_list()
+    """Whether these are the very bytes that `encode` gives for some values."""
+    try:
+        return encode(decode_all(items)).to_list() == items.to_list()
+    except ValueError:
+        return False
 
 
 def decode_all(items: Column) -> list[Item]:
@@ -83,7 +105,7 @@ def decode(encoded: bytes, depth: int = 0) -> Item:
         return struct.unpack(">d", (bits ^ (2**63 if bits >> 63 else 2**64 - 1)).to_bytes(8))[0]
     if tag == BIG_INTEGER:
         return int(body)
-    if tag == LIST and depth < MAX_DEPTH:
+    if tag == LIST and depth < MAX_ITEM_DEPTH:
         return [decode(element, depth + 1) for element in _elements(body)]
     raise ValueError("these bytes are not an item")
 

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import compress, pairwise
 from typing import Literal
 
 from ...sketches.column import Column
-from ...sketches.items import decode, encode
+from ...sketches.items import decode
 from ...sketches.ranked import plain, tidy
-from ...sketches.runs import bound_runs, rank_runs
+from ...sketches.runs import bound_runs, rank_runs, top_runs
 from ...sketches.windows import iso_time
 from ..messages import OVERFLOW_GROUP
 from ..packing import pack, unpack
@@ -89,10 +90,10 @@ class Alerts:
         # The overflow group adds up many groups, so its counts are nobody's.
         runs = [view.sketches if view.events >= fewest and view.group != OVERFLOW_GROUP else [] for view in batch]
         capacity = self._definition.capacity
-        tops = rank_runs(runs, capacity, 2 * capacity + 64, at_least, share)
+        tops = top_runs(runs, capacity, 2 * capacity + 64, at_least, share)
+        items, were_seen = tops.items.to_list(), (tops.lowers > 0).tolist()
         return [
-            encode([entry.item for entry in top.entries if entry.lower > 0]).to_list() if top.entries else []
-            for top in tops
+            list(compress(items[start:stop], were_seen[start:stop])) for start, stop in pairwise(tops.runs.tolist())
         ]
 
     def _announce(self, status: Literal["firing", "resolved"], view: View, items: list[bytes]) -> Iterator[Record]:

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from tests.fuzz_pipeline import DEPTHS, VALUES, WEIGHTS, Api, check_pipeline, nested, pipeline_settings, record_of
+from tests.fuzz.pipeline import DEPTHS, VALUES, WEIGHTS, Api, check_pipeline, nested, pipeline_settings, record_of
 from tests.simulation.test_gauges import samples
 from tests.simulation.world import START_MS, World
 

@@ -50,6 +50,23 @@ tests:
     promql_expr_test:
       - {<<: *firing, exp_samples: [{labels: '{alertname="TopstreamStalled", job="bad"}', value: 2}]}
 
+  - name: fetches keep failing, as against the election of a leader
+    interval: 1m
+    input_series:
+      - {series: 'topstream_read_failure_seconds{job="bad", agent="count.requests"}', values: 0x18 20 80}
+      - {series: 'topstream_read_failure_seconds{job="good", agent="count.requests"}', values: 0x19 9}
+    promql_expr_test:
+      - {<<: *firing, exp_samples: [{labels: '{alertname="TopstreamNotReading", job="bad"}', value: 1}]}
+
+  - name: merge stays 26 s behind with few records, as against the takeover from a killed worker
+    interval: 1m
+    input_series:
+      - {series: 'topstream_lag_seconds{job="bad", agent="merge"}', values: 2x15 26x4}
+      - {series: 'topstream_lag_records{job="bad", topic="shop.partials", partition="0"}', values: 50x20}
+      - {series: 'topstream_lag_seconds{job="good", agent="merge"}', values: 2x19 26}
+    promql_expr_test:
+      - {<<: *firing, exp_samples: [{labels: '{alertname="TopstreamBehind", job="bad"}', value: 1}]}
+
   - name: lag adds up over workers but not over sources, and a burst that is worked off doesn't count
     interval: 1m
     input_series:

@@ -1,4 +1,4 @@
-"""Live traffic for a deployment, with its exact count."""
+"""Live traffic and a backlog for a deployment, with their exact counts."""
 
 import json
 import random
@@ -6,11 +6,41 @@ import threading
 import time
 from collections import Counter, defaultdict
 
+from tests.agents.kafka.bombs import append_batch
+from tests.agents.kafka.encoding import encode_batch, encode_record
 from tests.workers import now_ms
+from topstream.agents.blocks import Partition
 
 WINDOW_MS = 5000
 GROUPS = 6
 RANKING = {"item": "item", "weight": "weight", "group_by": "group", "window": "5s", "capacity": 30, "k": 5}
+HOUR_MS = 3_600_000
+WIDE_RANKING = RANKING | {"window": "1h", "capacity": 10, "k": 3}
+_WIDE_GROUPS, _BACKLOG_BATCH = 600, 20_000
+
+
+def write_backlog(cluster, topic, events):
+    """About this many events in many groups, two hours old, after a few from the hour before those.
+
+    Returns the exact count for a ranking `wide` with the settings WIDE_RANKING. One batch is sent again and again, as
+    a producer in Python would take longer than the workers do.
+    """
+    dice, exact = random.Random(2), defaultdict(Counter)
+    sample = [
+        {"item": int(dice.paretovariate(0.6)), "weight": dice.randint(1, 5), "group": number % _WIDE_GROUPS}
+        for number in range(_BACKLOG_BATCH)
+    ]
+    records = [encode_record(delta, json.dumps(event).encode()) for delta, event in enumerate(sample)]
+    partitions = cluster.admin().list_topics(topic, timeout=30).topics[topic].partitions
+    start_ms = (now_ms() // HOUR_MS - 2) * HOUR_MS
+    rounds = events // (_BACKLOG_BATCH * len(partitions))
+    for time_ms, size, repeats in ((start_ms - HOUR_MS, 10, 1), (start_ms, _BACKLOG_BATCH, rounds)):
+        batch = encode_batch(0, records[:size], "zstd")
+        for number, partition in list(partitions.items()) * repeats:
+            append_batch(cluster.brokers[partition.leader], Partition(topic, number), batch, time_ms)
+        for event in sample[:size]:
+            exact["wide", (event["group"],), time_ms][event["item"]] += event["weight"] * repeats * len(partitions)
+    return exact
 
 
 class Load:
@@ -19,6 +49,7 @@ class Load:
     def __init__(self, deployment, per_second=1000, late_share=0.0):
         self._deployment, self._per_tick, self._late_share = deployment, per_second // 20, late_share
         self.exact, self.sent, self._failures = defaultdict(Counter), 0, []
+        self.begun_ms = None  # by when every partition has its first record
         self._stopping, self._thread = threading.Event(), threading.Thread(target=self._send)
 
     def __enter__(self):
@@ -48,6 +79,7 @@ class Load:
                     self._deployment.topic, json.dumps(event), str(self.sent), timestamp=time_ms, on_delivery=self._note
                 )
             producer.poll(0)
+            self.begun_ms = self.begun_ms or now_ms()
 
     def _note(self, error, _):
         if error:

@@ -71,8 +71,8 @@ def test_our_topics_get_the_limit_that_they_need_and_records_fit_one_that_is_low
 def test_under_a_quota_flushes_get_smaller_and_the_log_names_it(tight, tmp_path):
     set_quota(tight, "limited", "producer_byte_rate", 512 * 1024)
     dice, exact, events = random.Random(1), defaultdict(Counter), []
-    for number in range(240_000):
-        events.append({"item": dice.randbytes(20).hex(), "group": number % 3000})
+    for number in range(600_000):
+        events.append({"item": dice.randbytes(6).hex(), "group": number % 3000})
         exact["top", (number % 3000,), None][events[-1]["item"]] += 1
     ranking = ALL | {"group_by": "group", "k": 1}
     with Deployment(tight, tmp_path, {"top": ranking}, topic_config={"max.message.bytes": 2**21}) as run:
@@ -82,5 +82,4 @@ def test_under_a_quota_flushes_get_smaller_and_the_log_names_it(tight, tmp_path)
         wait_until(lambda: worker.metric("topstream_events_total"), 60)
         run.settle(exact, status="open", timeout_s=200)
         assert "producer_byte_rate" in worker.log
-        print("aborts", worker.metric("topstream_aborts_total"), worker.log)
         assert worker.metric("topstream_aborts_total") < 5

@@ -4,8 +4,10 @@ import random
 import time
 
 from tests.fuzz.addresses import address_cases
+from tests.fuzz.batches import batch_cases
 from tests.fuzz.decoders import avro_cases, json_cases, protobuf_cases, text_cases
 from tests.fuzz.documents import document_cases
+from tests.fuzz.pipeline import pipeline_cases
 from tests.fuzz.sketches import sketch_cases
 from tests.fuzz.times import time_cases
 
@@ -18,6 +20,8 @@ TARGETS = {
     "times": time_cases,
     "addresses": address_cases,
     "documents": document_cases,
+    "batches": batch_cases,
+    "pipeline": pipeline_cases,
 }
 
 

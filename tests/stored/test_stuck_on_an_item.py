@@ -12,7 +12,7 @@ from pathlib import Path
 
 import msgspec
 
-from tests.fuzz_pipeline import check_readers, counts_in
+from tests.fuzz.pipeline import check_readers, counts_in
 from tests.simulation.disk import Disk
 from tests.simulation.kafka import Entry
 from tests.simulation.schedule import assert_alerts_alternate

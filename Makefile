@@ -4,8 +4,8 @@ FOR_RUNNING := .venv/for-running
 FOR_TESTING := .venv/for-testing
 CHECKED := TOPSTREAM_CHECKED=1
 # The tests that drive kernels and need no broker.
-KERNEL_TESTS := tests/sketches tests/agents/events tests/agents/files tests/agents/kafka/test_batches.py \
-	$(wildcard tests/agents/test_*.py) tests/test_fuzz.py
+KERNEL_TESTS := tests/sketches tests/agents/decode tests/agents/extract tests/agents/offline tests/agents/count \
+	tests/agents/wire tests/agents/kafka/test_batches.py tests/test_fuzz.py
 
 .PHONY: demo install test test-normal test-checked compile-checked lint chaos fuzz benchmark try-install lock
 

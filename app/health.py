@@ -4,10 +4,10 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..agents.lag import Lag
-from ..agents.metrics import Metrics
-from ..agents.pulse import Pulse
-from ..agents.runner import Clock
+from ..agents.metrics.catalogue import Metrics
+from ..agents.runtime.clock import Clock
+from ..agents.runtime.heartbeat import Pulse
+from ..agents.runtime.lag import Lag
 
 logger = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tests.real_data import FOLDER
-from topstream.agents.serve.policies import make_policy
+from tests.support.real_data import FOLDER
+from topstream.agents.serve.cache.policies import make_policy
 from topstream.config.settings import Cache
 
 TRACE = FOLDER / "web07.trace.xz"

@@ -20,14 +20,14 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tests.oracle import assert_true_to
+from tests.support.oracle import assert_true_to
 
 from .events import Events
 from .formats import as_combined, as_json
 from .workload import Workload
 
 SMALL_RECORDS = 1_000
-_TOP = [sys.executable, "-c", "from topstream.app.cli import main; main()", "top"]
+_TOP = [sys.executable, "-c", "from topstream.app.cli.main import main; main()", "top"]
 _DUCKDB = [sys.executable, "-c", "import duckdb, sys; duckdb.sql(sys.argv[1]).fetchall()"]
 _TIMER = """
 import resource, subprocess, sys, time

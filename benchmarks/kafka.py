@@ -8,7 +8,7 @@ from typing import Any
 from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
-from tests.brokers import Broker, _Kafka, wait_until
+from tests.support.brokers import Broker, _Kafka, wait_until
 
 KEEP_FOREVER = {"retention.ms": -1}  # the records carry old timestamps
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from confluent_kafka import Producer
 
-from tests.brokers import wait_until
-from tests.workers import Deployment, Worker, now_ms
+from tests.support.brokers import wait_until
+from tests.support.workers import Deployment, Worker, now_ms
 
 from .kafka import Kafka, kafka_at
 from .operations import PARTITIONS, deployment

@@ -19,8 +19,8 @@ import numpy as np
 import psutil
 from confluent_kafka import Producer
 
-from tests.brokers import wait_until
-from tests.workers import Deployment, Worker, now_ms
+from tests.support.brokers import wait_until
+from tests.support.workers import Deployment, Worker, now_ms
 
 from .formats import as_json
 from .kafka import Kafka, kafka_at

@@ -19,19 +19,20 @@ import pyarrow.parquet as parquet
 from aiohttp import web
 from numpy.typing import NDArray
 
-from topstream.agents.messages import NO_GROUP, define, partition_of
-from topstream.agents.metrics import Metrics
-from topstream.agents.packing import pack
+from topstream.agents.metrics.catalogue import Metrics
 from topstream.agents.panes.folder import StoreFolder
 from topstream.agents.panes.ledger import Ledger, RankingState
 from topstream.agents.panes.rows import LEDGER_KEY, Change, Key, Kind, pane_value
-from topstream.agents.runner import now_ms
+from topstream.agents.runtime.clock import now_ms
 from topstream.agents.serve.replica import Replica
-from topstream.app.api import add_api
-from topstream.app.api_guard import add_guard
+from topstream.agents.wire.definition import define
+from topstream.agents.wire.messages import NO_GROUP, partition_of
+from topstream.agents.wire.packing import pack
+from topstream.app.http.api import add_api
+from topstream.app.http.guard import add_guard
 from topstream.config.loading import parse_settings
-from topstream.sketches.items import encode
-from topstream.sketches.runs import sketch_runs
+from topstream.sketches.items.codec import encode
+from topstream.sketches.space_saving.bulk import sketch_runs
 
 from .peers.running import HERE, python_peer
 

@@ -18,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tests.real_data import FOLDER
+from tests.support.real_data import FOLDER
 from topstream.sketches import TopK
 
 from .events import Ints, pc

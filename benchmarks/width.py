@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from tests.registry import Registry
+from tests.support.registry import Registry
 
 from .exact import Answer, Question
 from .formats import as_avro, avro_schema, framed, protobuf_schema

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from tests.brokers import free_port
+from tests.support.brokers import free_port
 
 from .exact import Answer, K, Listed, Top
 from .kafka import Kafka

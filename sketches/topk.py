@@ -7,19 +7,19 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from . import items as item_bytes
-from .arrays import encode_array, integers_of, is_text
-from .column import Bytes, Column, Floats, Ints
-from .compiler import BYTES, FLOATS, INT, INTS, kernel
 from .damage import DamagedError
-from .eviction import cut, rest
-from .insertion import insert, insert_integers
-from .item_format import MAX_DEPTH, OBJECT
-from .memory import address_of
-from .ranked import Entry, Number, plain, tidy
-from .runs import NO_WEIGHTS, SEED, held_items, rank_runs
-from .stored import absorb, checked_capacity, write
-from .table import MAX_CAPACITY, MAX_WEIGHT, TABLE, bounds, new_table, own_items
+from .items import codec as item_bytes
+from .items.arrays import encode_array, integers_of, is_text
+from .items.format import MAX_DEPTH, OBJECT
+from .native.column import Bytes, Column, Floats, Ints
+from .native.compiler import BYTES, FLOATS, INT, INTS, kernel
+from .native.memory import address_of
+from .space_saving.bulk import NO_WEIGHTS, SEED, held_items, rank_runs
+from .space_saving.eviction import cut, rest
+from .space_saving.insertion import insert, insert_integers
+from .space_saving.ranked import Entry, Number, plain, tidy
+from .space_saving.stored import absorb, checked_capacity, write
+from .space_saving.table import MAX_CAPACITY, MAX_WEIGHT, TABLE, bounds, new_table, own_items
 
 
 class TopK:

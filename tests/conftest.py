@@ -9,7 +9,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-pytest_plugins = ["tests.broker_fixtures"]
+pytest_plugins = ["tests.support.broker_fixtures"]
 
 
 @pytest.fixture(scope="session")

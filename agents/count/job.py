@@ -1,15 +1,16 @@
 """Count for one source: what lasts across rebalances."""
 
 from ...config.settings import Settings
-from ..events.decoder import Decoder
-from ..events.extractor import Extractor
+from ..decode.decoder import Decoder
+from ..extract.extractor import Extractor
 from ..failures import FatalError, UnavailableError
-from ..messages import Definition, Outbox, define
-from ..metrics import Metrics
+from ..metrics.catalogue import Metrics
 from ..panes.ledger import Ledger
-from ..pulse import Pulse
-from ..records import Names
-from ..session import Cluster, Session
+from ..runtime.heartbeat import Pulse
+from ..runtime.ports import Cluster, Session
+from ..wire.definition import Definition, define
+from ..wire.messages import Outbox
+from ..wire.names import Names
 from .start import StartFinder
 from .step import OUTCOMES, Counting, CountStep
 

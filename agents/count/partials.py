@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ...sketches.column import Column, Ints
-from ...sketches.runs import sketch_runs, sort_into_runs
-from ..events.columns import Rows
-from ..messages import NO_GROUP, Definition, Partial, partition_of
+from ...sketches.native.column import Column, Ints
+from ...sketches.space_saving.bulk import sketch_runs, sort_into_runs
+from ..extract.rows import Rows
+from ..wire.definition import Definition
+from ..wire.messages import NO_GROUP, Partial, partition_of
 
 _FULL_BYTES = 16 * 2**20
 _FIRST_TRY_BYTES = 2 * 2**20

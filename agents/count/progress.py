@@ -1,8 +1,8 @@
 """How far count has got in one source partition, and whether it is idle."""
 
-from ..blocks import Block, Partition
-from ..events.columns import Extraction
-from ..messages import Mark
+from ..extract.rows import Extraction
+from ..wire.blocks import Block, Partition
+from ..wire.messages import Mark
 
 _END_IS_FRESH_MS = 3000  # readers confirm the end about once a second, while the broker answers
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from ..blocks import Block, Partition, UnreadableBatch
-from ..events.columns import Rejects
-from ..records import ANY_PARTITION, Record
+from ..extract.rows import Rejects
+from ..wire.blocks import Block, Partition, UnreadableBatch
+from ..wire.records import ANY_PARTITION, Record
 
 MAX_REJECT_BYTES = 64 * 1024
 

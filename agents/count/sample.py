@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..blocks import Block, Partition, Reader, read_range
-from ..events.columns import Rows
-from ..messages import Definition
+from ..extract.rows import Rows
+from ..wire.blocks import Block, Partition, Reader, read_range
+from ..wire.definition import Definition
 from .step import OUTCOMES, Counting, outcomes_of
 
 _RECORDS = 5000

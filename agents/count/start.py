@@ -8,14 +8,14 @@ ledger decides, since it knows how far each partition has been counted.
 import logging
 from collections.abc import Mapping
 
-from ..blocks import Partition
 from ..failures import AbortedError, UnavailableError
 from ..panes.ledger import Ledger
 from ..panes.lookup import look_up_ledger
 from ..panes.watermark import SourceState
-from ..pulse import Pulse
-from ..records import Names
-from ..session import NO_TOPIC_ID, Cluster, Committed, Session
+from ..runtime.heartbeat import Pulse
+from ..runtime.ports import NO_TOPIC_ID, Cluster, Committed, Session
+from ..wire.blocks import Partition
+from ..wire.names import Names
 from .progress import PartitionProgress
 
 logger = logging.getLogger(__name__)

@@ -6,15 +6,16 @@ from collections.abc import Generator, Mapping
 from dataclasses import dataclass
 
 from ...config.settings import Source
-from ..blocks import Block, Partition
-from ..events.columns import Extraction
-from ..events.decoder import Decoder
-from ..events.extractor import Extractor
-from ..limits import WriteLimits
-from ..messages import Definition, Outbox, Progress
-from ..metrics import Metrics
-from ..records import Record
-from ..session import Cluster, Committed
+from ..decode.decoder import Decoder
+from ..extract.extractor import Extractor
+from ..extract.rows import Extraction
+from ..metrics.catalogue import Metrics
+from ..runtime.limits import WriteLimits
+from ..runtime.ports import Cluster, Committed
+from ..wire.blocks import Block, Partition
+from ..wire.definition import Definition
+from ..wire.messages import Outbox, Progress
+from ..wire.records import Record
 from .partials import PartialBuilder
 from .progress import PartitionProgress
 from .rejects import reject_records, unreadable_record

@@ -4,7 +4,7 @@ import shlex
 from typing import NamedTuple
 
 from ...config.settings import Settings
-from ..records import Names
+from ..wire.names import Names
 
 
 class Acl(NamedTuple):

@@ -10,10 +10,10 @@ from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCol
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from ...config.loading import SettingsError
-from ..blocks import Partition, Reader
 from ..failures import UnavailableError
-from ..records import Names
-from ..session import NO_TOPIC_ID
+from ..runtime.ports import NO_TOPIC_ID
+from ..wire.blocks import Partition, Reader
+from ..wire.names import Names
 from .errors import asking, has_failed_with
 from .message_reader import MessageReader
 from .properties import admin_properties

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError
 
-from ..blocks import Partition
+from ..wire.blocks import Partition
 
 _ANSWER = re.compile(r'Topic (\S+) \[(\d+)\] MessageSet size \d+, error "(.*)", MaxOffset (-?\d+), LSO (-?\d+)')
 _ERROR_CODES = {KafkaError(code).str(): code for code in vars(KafkaError).values() if isinstance(code, int)}

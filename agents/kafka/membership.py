@@ -6,8 +6,8 @@ from typing import Any
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaException, TopicPartition
 
-from ..blocks import Partition
-from ..session import Committed
+from ..runtime.ports import Committed
+from ..wire.blocks import Partition
 from .errors import asking, refuse_if_hopeless
 from .properties import consumer_properties
 

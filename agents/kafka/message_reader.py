@@ -14,9 +14,9 @@ import msgspec
 import numpy as np
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
-from ...sketches.column import Column
-from ..blocks import Block, NullableColumn, Partition, UnreadableBatch
+from ...sketches.native.column import Column
 from ..failures import FatalError
+from ..wire.blocks import Block, NullableColumn, Partition, UnreadableBatch
 from . import read_failures
 from .bad_batch import BadBatch
 from .fetch_log import FetchLog

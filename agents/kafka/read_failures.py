@@ -5,8 +5,8 @@ import re
 
 from confluent_kafka import KafkaError
 
-from ..blocks import Partition
 from ..failures import AbortedError, FatalError
+from ..wire.blocks import Partition
 
 logger = logging.getLogger("topstream.kafka")
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from ..blocks import Reader
-from .connection_options import unsupported_properties
+from ..wire.blocks import Reader
+from .fetch.connection_options import unsupported_properties
 from .message_reader import MessageReader
 from .read_failures import logger
 
@@ -13,7 +13,7 @@ def open_event_reader(
 ) -> Reader:
     if prefer_blocks:
         if not (unsupported := unsupported_properties(kafka)):
-            from .block_reader import BlockReader  # loads kernels
+            from .fetch.block_reader import BlockReader  # loads kernels
 
             return BlockReader(kafka, keys=keys, headers=headers)
         logger.warning("Reading events through librdkafka, which is slower, because of %s", ", ".join(unsupported))

@@ -6,8 +6,9 @@ from functools import partial
 
 from ...config.settings import Settings
 from ..failures import AbortedError, FatalError
-from ..messages import Definition, Outbox, Reset
-from ..records import Names
+from ..wire.definition import Definition
+from ..wire.messages import Outbox, Reset
+from ..wire.names import Names
 from .cluster import TIMEOUT_S, KafkaCluster
 from .errors import asking
 from .topics import record_limit

@@ -11,7 +11,8 @@ from confluent_kafka.admin import ConfigResource, NewTopic, ResourceType
 
 from ...config.settings import Settings
 from ..failures import FatalError, UnavailableError
-from ..records import MAX_VALUE_BYTES, Names
+from ..wire.names import Names
+from ..wire.records import MAX_VALUE_BYTES
 from .cluster import TIMEOUT_S, KafkaCluster
 from .errors import asking, has_failed_with
 from .transactions import RecordLimit

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
 
-from ..blocks import Partition
 from ..failures import AbortedError, FatalError
-from ..records import MAX_VALUE_BYTES, Record
-from ..session import Committed
+from ..runtime.ports import Committed
+from ..wire.blocks import Partition
+from ..wire.records import MAX_VALUE_BYTES, Record
 from .errors import asking, failing_as
 from .properties import producer_properties
 

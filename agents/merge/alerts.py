@@ -5,18 +5,18 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import compress, pairwise
 from typing import Literal
 
-from ...sketches.column import Column
-from ...sketches.items import decode
-from ...sketches.ranked import plain, tidy
-from ...sketches.runs import bound_runs, rank_runs, top_runs
+from ...sketches.items.codec import decode
+from ...sketches.native.column import Column
+from ...sketches.space_saving.bulk import bound_runs, rank_runs, top_runs
+from ...sketches.space_saving.ranked import plain, tidy
 from ...sketches.windows import iso_time
-from ..messages import OVERFLOW_GROUP
-from ..packing import pack, unpack
 from ..panes.ledger import RankingState
 from ..panes.rows import Change, Key, Kind
 from ..panes.views import View, batches, edges_of, group_fields, views
-from ..records import Record
-from ..snapshots import VERSION, Alert
+from ..wire.messages import OVERFLOW_GROUP
+from ..wire.packing import pack, unpack
+from ..wire.records import Record
+from ..wire.snapshots import VERSION, Alert
 from .output import Output
 
 Firing = dict[bytes, int]  # for each item, the newest window in which it passed

@@ -6,7 +6,7 @@ from ..panes.ledger import RankingState
 from ..panes.rows import Kind
 from ..panes.store import ALL_NUMBERS
 from ..panes.views import edges_of, group_fields
-from ..records import Record
+from ..wire.records import Record
 from .alerts import Alerts
 from .output import Output
 

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterable, Iterator
 
 from ..panes.ledger import BEFORE_ALL, RankingState
-from ..panes.places import Place, held_places, places_from
 from ..panes.store import PaneStore
 from ..panes.views import View, views
+from ..panes.window_keys import Place, held_places, places_from
 from .hot_panes import SKETCH_COST, HotPanes
 
 _OPEN_IN_A_BACKLOG = 64  # snapshots of one ranking, in one flush of one partition

@@ -6,12 +6,12 @@ from functools import cached_property
 
 import msgspec
 
-from ...sketches.runs import merge_runs
-from ..messages import OVERFLOW_GROUP, Partial
+from ...sketches.space_saving.bulk import merge_runs
 from ..panes.ledger import BEFORE_ALL, RankingState
 from ..panes.rows import Change, Key, Kind, events_of, pane_value, sketch_of
 from ..panes.store import PaneStore
 from ..panes.views import batches
+from ..wire.messages import OVERFLOW_GROUP, Partial
 
 SKETCH_COST = 2000  # handling a sketch at all takes about as long as merging this many bytes
 

@@ -3,13 +3,13 @@
 import math
 from contextlib import AbstractContextManager
 
-from ..blocks import Partition
 from ..failures import UnavailableError
-from ..messages import Outbox
-from ..metrics import Metrics
+from ..metrics.catalogue import Metrics
 from ..panes.folder import StaleStoreError, StoreFolder
-from ..records import Names
-from ..session import Cluster, Session
+from ..runtime.ports import Cluster, Session
+from ..wire.blocks import Partition
+from ..wire.messages import Outbox
+from ..wire.names import Names
 from .partition import Merging
 from .step import MergeStep
 

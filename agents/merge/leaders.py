@@ -2,11 +2,11 @@
 
 import heapq
 
-from ..messages import Definition
 from ..panes.ledger import Ledger, RankingState
 from ..panes.store import ALL_NUMBERS, PaneStore
 from ..panes.views import View, batches, snapshots_of, views
-from ..snapshots import Encoded
+from ..wire.definition import Definition
+from ..wire.snapshots import Encoded
 
 
 class PartitionLeaders:

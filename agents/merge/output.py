@@ -6,15 +6,16 @@ from typing import Any
 
 import msgspec
 
-from ..blocks import Partition
-from ..packing import pack, unpack
 from ..panes.changelog import records_of
 from ..panes.ledger import RankingState
 from ..panes.rows import Change, Key, Kind
 from ..panes.store import PaneStore
 from ..panes.views import View
-from ..records import Names, Record
-from ..snapshots import Alert, Encoded, Snapshot, read_snapshot
+from ..wire.blocks import Partition
+from ..wire.names import Names
+from ..wire.packing import pack, unpack
+from ..wire.records import Record
+from ..wire.snapshots import Alert, Encoded, Snapshot, read_snapshot
 
 _encode = msgspec.json.Encoder().encode
 

@@ -6,23 +6,24 @@ from collections import Counter, deque
 from collections.abc import Generator
 from dataclasses import dataclass
 
-from ..blocks import Block
-from ..chunks import Assembler
-from ..limits import WriteLimits
-from ..messages import OVERFLOW_GROUP, Message, Outbox, Partial, Reset, deliveries, partition_of
-from ..packing import pack
 from ..panes.ledger import Ledger, RankingState
 from ..panes.rows import LEDGER_KEY, Change
 from ..panes.store import PaneStore
 from ..panes.views import batches, snapshots_of
-from ..records import Names, Record
+from ..runtime.limits import WriteLimits
+from ..wire.blocks import Block
+from ..wire.chunks import Assembler
+from ..wire.messages import OVERFLOW_GROUP, Message, Outbox, Partial, Reset, deliveries, partition_of
+from ..wire.names import Names
+from ..wire.packing import pack
+from ..wire.records import Record
 from .alerts import Alerts
+from .deferral import Patience
 from .deletion import erase, expire
 from .due import Due
 from .hot_panes import SKETCH_COST, HotPanes
 from .leaders import PartitionLeaders
 from .output import Output
-from .patience import Patience
 from .waiting import Waiting
 
 logger = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from ..metrics import Metrics
+from ..metrics.catalogue import Metrics
 from .partition import MergePartition
 
 logger = logging.getLogger(__name__)

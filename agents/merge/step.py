@@ -3,11 +3,11 @@
 from collections.abc import Generator, Mapping
 from typing import TYPE_CHECKING
 
-from ..blocks import Block, Partition, Reader
 from ..panes.changelog import Follower
 from ..panes.store import PaneStore
-from ..records import Record
-from ..session import Committed
+from ..runtime.ports import Committed
+from ..wire.blocks import Block, Partition, Reader
+from ..wire.records import Record
 from .partition import MergePartition, Merging
 from .reporting import report, withdraw
 from .waiting import Waiting

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import IO, NamedTuple
 
-from ..messages import Delivery, Message, Reset
-from ..packing import unpack
+from ..wire.messages import Delivery, Message, Reset
+from ..wire.packing import unpack
 
 
 class _Entry(NamedTuple):

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from ..blocks import Block, Partition
-from ..chunks import Assembler, chunk_count, split
 from ..failures import FatalError
-from ..records import MAX_VALUE_BYTES, Record
+from ..wire.blocks import Block, Partition
+from ..wire.chunks import Assembler, chunk_count, split
+from ..wire.records import MAX_VALUE_BYTES, Record
 from .rows import Change, Key, Kind
 from .store import PaneStore
 

@@ -12,7 +12,7 @@ from typing import IO
 
 from ...sketches.damage import DamagedError
 from ..failures import AbortedError, FatalError
-from ..pulse import Pulse
+from ..runtime.heartbeat import Pulse
 from .store import DAMAGE, PaneStore
 
 logger = logging.getLogger(__name__)

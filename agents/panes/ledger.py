@@ -3,8 +3,9 @@
 import msgspec
 
 from ...sketches.windows import MIN_TIME_MS
-from ..messages import Definition, Message, Partial, Progress, Reset
-from ..records import MAX_VALUE_BYTES
+from ..wire.definition import Definition
+from ..wire.messages import Message, Partial, Progress, Reset
+from ..wire.records import MAX_VALUE_BYTES
 from .watermark import SourceState, Span
 
 BEFORE_ALL = -(2**52)  # lower than the number of any pane or window

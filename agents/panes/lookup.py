@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from contextlib import closing
 
-from ..blocks import Partition, Reader, read_range
-from ..chunks import Assembler
 from ..failures import UnavailableError
-from ..messages import deliveries
-from ..packing import unpack
-from ..records import Names
-from ..session import Cluster
+from ..runtime.ports import Cluster
+from ..wire.blocks import Partition, Reader, read_range
+from ..wire.chunks import Assembler
+from ..wire.messages import deliveries
+from ..wire.names import Names
+from ..wire.packing import unpack
 from .changelog import changes_in
 from .ledger import Ledger
 from .rows import LEDGER_KEY

@@ -16,7 +16,7 @@ import msgspec
 from msgspec.structs import astuple
 
 from ...sketches.damage import DamagedError
-from ..packing import unpack
+from ..wire.packing import unpack
 from . import bulk
 from .ledger import BEFORE_ALL, Ledger
 from .rows import LEDGER_KEY, PANE_HEADER_BYTES, Change, Key, Kind, written_ms_of

@@ -6,16 +6,17 @@ from typing import Any, Protocol, TypeVar
 
 import msgspec
 
-from ...sketches.items import decode
-from ...sketches.runs import top_runs
+from ...sketches.items.codec import decode
+from ...sketches.space_saving.bulk import top_runs
 from ...sketches.windows import Windows, iso_time
-from ..entry_lists import entry_lists
-from ..messages import NO_GROUP, OVERFLOW_GROUP, Definition
-from ..snapshots import VERSION, Encoded, Snapshot
+from ..wire.definition import Definition
+from ..wire.entry_lists import entry_lists
+from ..wire.messages import NO_GROUP, OVERFLOW_GROUP
+from ..wire.snapshots import VERSION, Encoded, Snapshot
 from .ledger import RankingState
-from .places import Place
 from .rows import Kind, events_of, sketch_of
 from .store import PaneStore
+from .window_keys import Place
 
 _BATCH_BYTES = 4 * 2**20
 _BATCH_VIEWS = 256

@@ -3,7 +3,7 @@
 import msgspec
 
 from ...sketches.windows import MIN_TIME_MS
-from ..messages import Mark, Progress
+from ..wire.messages import Mark, Progress
 
 Span = tuple[int, int]
 

@@ -4,14 +4,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ...config.settings import Settings
-from ..blocks import Partition
 from ..failures import AbortedError
-from ..lag import Lag
-from ..metrics import Metrics
+from ..metrics.catalogue import Metrics
 from ..panes.folder import StaleStoreError, StoreFolder
-from ..records import Names
-from ..runner import LONGEST_WAIT_MS, Clock, Stamped
-from ..session import Cluster
+from ..runtime.clock import Clock
+from ..runtime.lag import Lag
+from ..runtime.ports import Cluster
+from ..runtime.runner import LONGEST_WAIT_MS, Stamped
+from ..wire.blocks import Partition
+from ..wire.names import Names
 from .replica import Replica
 
 _NAME = "serve"

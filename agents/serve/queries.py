@@ -8,17 +8,18 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ...sketches.ranked import Number
+from ...sketches.space_saving.ranked import Number
 from ..failures import UnavailableError
-from ..messages import Definition, partition_of
 from ..panes.store import DAMAGE
-from .cache import Found
-from .covers import Cover, Scope
+from ..wire.definition import Definition
+from ..wire.messages import partition_of
+from .cache.covers import Cover, Scope
+from .cache.results import Found
 from .questions import Bounds, Groups, Question
 from .replica import Replica
 from .spans import Spans
-from .standing import Standing
-from .stint import Stint
+from .status import Standing
+from .time_slices import Stint
 
 logger = logging.getLogger(__name__)
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from ...sketches.column import Column, Floats, Ints
-from ...sketches.items import decode, decode_all
-from ...sketches.ranked import Number, plain, tidy
-from ...sketches.runs import bound_runs, held_items, merge_runs, rank_runs
+from ...sketches.items.codec import decode, decode_all
+from ...sketches.native.column import Column, Floats, Ints
+from ...sketches.space_saving.bulk import bound_runs, held_items, merge_runs, rank_runs
+from ...sketches.space_saving.ranked import Number, plain, tidy
 from ...sketches.windows import Windows, iso_time
 from .spans import OVERFLOW_ITEM, Spans, span_sizes
 

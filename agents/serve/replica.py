@@ -4,18 +4,18 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 
 from ...config.settings import Settings
-from ..blocks import Block
 from ..failures import UnavailableError
-from ..messages import define
-from ..metrics import Metrics
-from ..packing import unpack
+from ..metrics.catalogue import Metrics
 from ..panes.changelog import Follower
 from ..panes.ledger import Ledger
 from ..panes.rows import Change, Kind
 from ..panes.store import PaneStore
-from .cache import ResultCache
-from .covers import Scope
-from .standing import Outline, Standing
+from ..wire.blocks import Block
+from ..wire.definition import define
+from ..wire.packing import unpack
+from .cache.covers import Scope
+from .cache.results import ResultCache
+from .status import Outline, Standing
 
 
 class Replica:

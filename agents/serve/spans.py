@@ -5,15 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...sketches.column import Column
-from ...sketches.runs import merge_runs, rank_runs, sketch_runs
+from ...sketches.native.column import Column
+from ...sketches.space_saving.bulk import merge_runs, rank_runs, sketch_runs
 from ...sketches.windows import DAY_MS, HOUR_MS, Windows
-from ..messages import NO_GROUP, OVERFLOW_GROUP, Definition, partition_of
 from ..panes.rows import Key, Kind, sketch_of
 from ..panes.store import PaneStore
-from .cache import ResultCache
-from .covers import Cover
-from .stint import Stint
+from ..wire.definition import Definition
+from ..wire.messages import NO_GROUP, OVERFLOW_GROUP, partition_of
+from .cache.covers import Cover
+from .cache.results import ResultCache
+from .time_slices import Stint
 
 OVERFLOW_ITEM = "$overflow"  # in a sketch of groups, where all other items are lists
 

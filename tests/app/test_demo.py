@@ -7,8 +7,8 @@ import time
 import urllib.request
 from contextlib import suppress
 
-from tests.brokers import free_port, wait_until
-from tests.workers import TOPSTREAM, now_ms
+from tests.support.brokers import free_port, wait_until
+from tests.support.workers import TOPSTREAM, now_ms
 
 
 def test_the_demo_goes_on_after_a_suspension_that_outlasts_its_group_sessions():

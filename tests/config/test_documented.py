@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.config.minimal import MINIMAL
-from tests.manual import PAGES, ROOT, blocks
+from tests.support.manual import PAGES, ROOT, blocks
 from topstream.config.conditions import Condition
 from topstream.config.loading import load_settings, parse_settings
 from topstream.config.ranking import GroupTerm, Window

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.manual import ROOT
-from topstream.agents.metrics import Metrics
+from tests.support.manual import ROOT
+from topstream.agents.metrics.catalogue import Metrics
 
 RULES, DASHBOARD = ROOT / "config/monitoring/rules.yaml", ROOT / "config/monitoring/dashboard.json"
 RULE_TESTS, DOCS = Path(__file__).with_name("rules_test.yaml"), ROOT / "docs/metrics.md"

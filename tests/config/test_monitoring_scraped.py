@@ -12,9 +12,9 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.app.hostile import HOSTILE_ITEMS
-from tests.brokers import free_port, wait_until
 from tests.config.test_monitoring import DASHBOARD, DOCS, RULES
-from tests.workers import Deployment, now_ms
+from tests.support.brokers import free_port, wait_until
+from tests.support.workers import Deployment, now_ms
 
 TOKEN = {"Authorization": "Bearer sesame"}
 RANKINGS = {

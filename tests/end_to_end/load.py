@@ -8,8 +8,8 @@ from collections import Counter, defaultdict
 
 from tests.agents.kafka.bombs import append_batch
 from tests.agents.kafka.encoding import encode_batch, encode_record
-from tests.workers import now_ms
-from topstream.agents.blocks import Partition
+from tests.support.workers import now_ms
+from topstream.agents.wire.blocks import Partition
 
 WINDOW_MS = 5000
 GROUPS = 6

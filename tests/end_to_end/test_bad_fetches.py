@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from tests import proxy
 from tests.agents.kafka.bombs import append_batch, spaces_batch
 from tests.agents.kafka.encoding import encode_batch, encode_record
-from tests.brokers import wait_until
-from tests.workers import Deployment
-from topstream.agents.blocks import Partition
+from tests.support import proxy
+from tests.support.brokers import wait_until
+from tests.support.workers import Deployment
 from topstream.agents.kafka.read_failures import NOT_UNPACKED, RECORD_TOO_LARGE
+from topstream.agents.wire.blocks import Partition
 
 RANKINGS = {"top": {"item": "item", "window": "all"}}
 EVERYTHING = ("top", (), None)

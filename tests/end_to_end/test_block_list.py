@@ -10,9 +10,9 @@ from contextlib import ExitStack
 
 from confluent_kafka import Producer
 
-from tests.brokers import wait_until
-from tests.manual import blocks
-from tests.workers import Deployment, now_ms
+from tests.support.brokers import wait_until
+from tests.support.manual import blocks
+from tests.support.workers import Deployment, now_ms
 
 MINUTE_MS = 60_000
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.brokers import wait_until
 from tests.end_to_end.load import RANKING, Load
-from tests.workers import Deployment
+from tests.support.brokers import wait_until
+from tests.support.workers import Deployment
 
 ALL = {"item": "item", "window": "all"}
 

@@ -18,11 +18,11 @@ from urllib.parse import urlencode
 import pytest
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
-from tests.brokers import Cluster, wait_until
 from tests.end_to_end.load import HOUR_MS, RANKING, WIDE_RANKING, WINDOW_MS, Load, write_backlog
-from tests.oracle import assert_true_to
 from tests.simulation.schedule import assert_alerts_alternate
-from tests.workers import Deployment, Subscriber, epoch_ms
+from tests.support.brokers import Cluster, wait_until
+from tests.support.oracle import assert_true_to
+from tests.support.workers import Deployment, Subscriber, epoch_ms
 
 FAULTS = int(os.environ.get("TOPSTREAM_FAULTS", 7))
 BACKLOG_FAULTS = max(3, FAULTS // 10)

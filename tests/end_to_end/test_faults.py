@@ -7,14 +7,14 @@ from contextlib import closing, suppress
 
 import pytest
 
-from tests.brokers import Broker, wait_until
 from tests.end_to_end.load import RANKING, Load
-from tests.workers import Deployment, now_ms
+from tests.support.brokers import Broker, wait_until
+from tests.support.workers import Deployment, now_ms
 from topstream.agents.failures import AbortedError, UnavailableError
+from topstream.agents.kafka.group_session import KafkaSession
 from topstream.agents.kafka.message_reader import MessageReader
-from topstream.agents.kafka.session import KafkaSession
-from topstream.agents.records import Record
-from topstream.agents.session import Committed
+from topstream.agents.runtime.ports import Committed
+from topstream.agents.wire.records import Record
 
 HOUR_MS = 3_600_000
 

@@ -7,8 +7,8 @@ from collections import Counter
 from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
-from tests.brokers import wait_until
-from tests.workers import Deployment, Subscriber, now_ms
+from tests.support.brokers import wait_until
+from tests.support.workers import Deployment, Subscriber, now_ms
 
 ALL = {"item": "item", "window": "all"}
 

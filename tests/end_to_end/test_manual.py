@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.brokers import wait_until
-from tests.manual import PAGES, ROOT, blocks
-from tests.workers import TOPSTREAM, Deployment, Worker, now_ms
+from tests.support.brokers import wait_until
+from tests.support.manual import PAGES, ROOT, blocks
+from tests.support.workers import TOPSTREAM, Deployment, Worker, now_ms
 
 LINES = [line.split(" #")[0].strip() for page in PAGES for block in blocks(page, "sh") for line in block.splitlines()]
 ENV = os.environ | {"PATH": f"{Path(TOPSTREAM).parent}:{os.environ['PATH']}"}

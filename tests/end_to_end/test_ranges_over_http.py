@@ -5,10 +5,10 @@ from collections import Counter
 from random import Random
 from urllib.parse import urlencode
 
-from tests.brokers import wait_until
-from tests.oracle import assert_true_to
-from tests.real_data import real_data
-from tests.workers import Deployment, epoch_ms
+from tests.support.brokers import wait_until
+from tests.support.oracle import assert_true_to
+from tests.support.real_data import real_data
+from tests.support.workers import Deployment, epoch_ms
 
 RANKINGS = {
     "users": {"item": "user", "window": "1m", "capacity": 100},

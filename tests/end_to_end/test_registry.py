@@ -2,10 +2,10 @@
 
 import json
 
-from tests.agents.events.samples import record
-from tests.brokers import wait_until
-from tests.registry import Registry, frame_avro
-from tests.workers import Deployment
+from tests.agents.decode.samples import record
+from tests.support.brokers import wait_until
+from tests.support.registry import Registry, frame_avro
+from tests.support.workers import Deployment
 
 SCHEMA = record("Event", a="string")
 TIMEOUT_S = 600  # of a request to the registry: longer than the test waits for anything

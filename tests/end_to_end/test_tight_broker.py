@@ -8,8 +8,8 @@ from collections import Counter, defaultdict
 import pytest
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
-from tests.brokers import Broker, wait_until
-from tests.workers import Deployment
+from tests.support.brokers import Broker, wait_until
+from tests.support.workers import Deployment
 
 ALL = {"item": "item", "window": "all"}
 EVER = ("top", (), None)

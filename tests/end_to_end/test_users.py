@@ -14,12 +14,12 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from tests.agents.events.samples import PROTO_FILE, Order
-from tests.brokers import wait_until
-from tests.manual import ROOT
-from tests.registry import Registry, frame_avro, frame_protobuf
-from tests.secure_broker import PASSWORD
-from tests.workers import Deployment, now_ms
+from tests.agents.decode.samples import PROTO_FILE, Order
+from tests.support.brokers import wait_until
+from tests.support.manual import ROOT
+from tests.support.registry import Registry, frame_avro, frame_protobuf
+from tests.support.secure_broker import PASSWORD
+from tests.support.workers import Deployment, now_ms
 
 MINUTE_MS, DAY_MS = 60_000, 86_400_000
 

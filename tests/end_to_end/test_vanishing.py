@@ -5,8 +5,8 @@ import time
 
 from confluent_kafka import TopicPartition
 
-from tests.brokers import wait_until
-from tests.workers import Deployment, Snapshots, now_ms
+from tests.support.brokers import wait_until
+from tests.support.workers import Deployment, Snapshots, now_ms
 
 ALL = {"item": "item", "window": "all"}
 EVER = ("top", (), None)

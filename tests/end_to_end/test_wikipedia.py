@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 
 import pytest
 
-from tests.brokers import wait_until
-from tests.real_data import real_data
-from tests.workers import TOPSTREAM, Deployment, Snapshots, epoch_ms
+from tests.support.brokers import wait_until
+from tests.support.real_data import real_data
+from tests.support.workers import TOPSTREAM, Deployment, Snapshots, epoch_ms
 
 HOUR_MS = 3_600_000
 

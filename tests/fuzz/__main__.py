@@ -9,7 +9,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from traceback import format_exception
 
 from tests.fuzz.targets import TARGETS, fuzz
-from topstream.sketches.compiler import CHECKED
+from topstream.sketches.native.compiler import CHECKED
 
 
 def passes(target, seconds, seed):

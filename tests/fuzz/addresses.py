@@ -4,8 +4,8 @@ import ipaddress
 import re
 
 from tests.fuzz.mutation import mutated, noting
-from topstream.agents.events.addresses import networks_of, read_addresses, within
-from topstream.sketches.items import encode
+from topstream.agents.extract.addresses import networks_of, read_addresses, within
+from topstream.sketches.items.codec import encode
 
 SEEDS = [b"192.0.2.1", b"255.255.255.255:65535", b" 10.0.0.0\n", b"::", b"::1", b"2001:DB8::8:800:200c:417a", b"-"]
 SEEDS += [b"ffff:ffff:ffff:ffff:ffff:ffff:ffff:ffff", b"1:0:0:2:0:0:0:3", b"1:2:3:4:5:6:7::", b"fe80::1%eth0"]

@@ -5,8 +5,8 @@ import io
 from tests.agents.kafka.encoding import BASE_MS, CODECS, encode_batch, encode_record, sealed, varint
 from tests.agents.kafka.reading import HEADERS, Record, records_in
 from tests.fuzz.mutation import mutated, noting
-from topstream.agents.blocks import Partition
-from topstream.agents.kafka.batches import Batches, BlockMaker
+from topstream.agents.kafka.fetch.batches import Batches, BlockMaker
+from topstream.agents.wire.blocks import Partition
 
 RECORDS = [
     encode_record(0, b'{"item": "a"}'),

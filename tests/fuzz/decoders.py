@@ -5,14 +5,14 @@ import re
 
 import fastavro
 
-from tests.agents.events import samples
-from tests.agents.events.oracles import REJECT, assert_same, expected_json, outcomes
+from tests.agents.decode import samples
+from tests.agents.decode.oracles import REJECT, assert_same, expected_json, outcomes
 from tests.fuzz.mutation import mutated, noting
-from tests.registry import avro_bytes, frame
-from topstream.agents.events.json_decoder import JsonDecoder
-from topstream.agents.events.text_decoder import TextDecoder
+from tests.support.registry import avro_bytes, frame
+from topstream.agents.decode.json.decoder import JsonDecoder
+from topstream.agents.decode.text import TextDecoder
 from topstream.config.patterns import COMBINED
-from topstream.sketches.column import Column
+from topstream.sketches.native.column import Column
 
 
 def decoder_cases(generator, decoder, seeds, check, prefix=b""):

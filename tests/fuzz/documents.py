@@ -5,7 +5,7 @@ import re
 
 from tests.fuzz.mutation import TOKENS, mutated, noting
 from topstream.agents.failures import FatalError
-from topstream.agents.files.json_documents import numbered_records
+from topstream.agents.offline.files.json_documents import numbered_records
 
 RECORDS = [{"a": 'quo"te ]}', "b": [[], {}]}, {"a": {"rows": [0]}}, "back\\", 1.5, None, [1, [2]], "é"]
 DOCUMENTS = [RECORDS, {"ab": [0], "a": {"row": "rows", "rows": RECORDS, "z": {"rows": [0]}}}, {"rows": 1, "a": RECORDS}]

@@ -20,20 +20,20 @@ from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 from rich.console import Console
 
-from tests.agents.events.oracles import MAPPING, expected_json
+from tests.agents.decode.oracles import MAPPING, expected_json
 from tests.fuzz.mutation import mutated
 from tests.simulation.disk import Disk
 from tests.simulation.world import NAMES, START_MS, World, make_settings
-from topstream.agents.events.verdicts import MAX_NESTING
-from topstream.agents.files.batches import FileOptions
-from topstream.agents.files.job import FileJob
+from topstream.agents.decode.reject_reasons import MAX_NESTING
+from topstream.agents.offline.files.batches import FileOptions
+from topstream.agents.offline.job import FileJob
 from topstream.agents.serve.agent import ServeAgent
 from topstream.agents.serve.replica import Replica
-from topstream.agents.snapshots import read_snapshot
-from topstream.app.api import add_api
-from topstream.app.live import LiveTables
-from topstream.app.query_tables import answer_table
-from topstream.app.tables import snapshot_table
+from topstream.agents.wire.snapshots import read_snapshot
+from topstream.app.http.api import add_api
+from topstream.app.render.live import LiveTables
+from topstream.app.render.query_tables import answer_table
+from topstream.app.render.tables import snapshot_table
 from topstream.config.settings import Topics
 
 _SHARED = {"window": "10s", "grace": "0s", "k": 100, "alert": {"at_least": 1}, "max_item_size": "32KiB"}

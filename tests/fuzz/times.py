@@ -11,8 +11,8 @@ from fractions import Fraction
 from zoneinfo import ZoneInfo
 
 from tests.fuzz.mutation import mutated, noting
-from topstream.agents.events.times import read_times
-from topstream.sketches.items import encode
+from topstream.agents.extract.times import read_times
+from topstream.sketches.items.codec import encode
 
 USUAL_LAYOUTS = ["%Y-%m-%dT%H:%M:%S.%f%z", "%Y-%m-%d %H:%M:%S", "%Y-%m-%d", "%Y/%m/%d %H:%M", "%Y%m%dT%H%M%S%z"]
 USUAL_LAYOUTS += ["%d/%b/%Y:%H:%M:%S %z", "%a, %d %b %Y %H:%M:%S %z", "%B %d, %Y %I:%M %p", "%d.%m.%Y %H:%M"]

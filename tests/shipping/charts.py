@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from tests.workers import TOPSTREAM, Worker
+from tests.support.workers import TOPSTREAM, Worker
 
 ROOT = Path(__file__).resolve().parents[2]
 CHART = ROOT / "helm"

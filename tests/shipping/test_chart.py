@@ -6,8 +6,8 @@ import pytest
 import yaml
 from kubernetes_validate import ValidationError, validate
 
-from tests.manual import blocks
 from tests.shipping.charts import CHART, ROOT, SETTINGS, HelmError, by_name, of_kind, pods_of, secret_value, selected
+from tests.support.manual import blocks
 
 pytestmark = pytest.mark.shipping
 

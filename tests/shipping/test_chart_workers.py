@@ -6,9 +6,9 @@ from collections import Counter
 
 import pytest
 
-from tests.brokers import wait_until
 from tests.shipping.charts import Pod, of_kind, pods_of, secret_value, selected
-from tests.workers import Deployment
+from tests.support.brokers import wait_until
+from tests.support.workers import Deployment
 
 pytestmark = pytest.mark.shipping
 

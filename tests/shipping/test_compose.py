@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from tests.shipping.charts import ROOT
-from topstream.app.traffic import Traffic
+from topstream.app.demo.traffic import Traffic
 from topstream.config.loading import load_settings
 
 pytestmark = pytest.mark.shipping

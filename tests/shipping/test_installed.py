@@ -16,10 +16,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.brokers import free_port, wait_until
 from tests.shipping.charts import ROOT
 from tests.shipping.image import Image, as_user
-from tests.workers import Worker
+from tests.support.brokers import free_port, wait_until
+from tests.support.workers import Worker
 
 pytestmark = [pytest.mark.shipping, pytest.mark.xdist_group("installed"), pytest.mark.timeout(900)]
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from topstream.agents.blocks import Block, NullableColumn, Partition
 from topstream.agents.failures import AbortedError, UnavailableError
-from topstream.agents.limits import WriteLimits
-from topstream.agents.records import MAX_VALUE_BYTES
-from topstream.agents.session import Committed
-from topstream.sketches.column import Column
+from topstream.agents.runtime.limits import WriteLimits
+from topstream.agents.runtime.ports import Committed
+from topstream.agents.wire.blocks import Block, NullableColumn, Partition
+from topstream.agents.wire.records import MAX_VALUE_BYTES
+from topstream.sketches.native.column import Column
 
 
 class Crash(BaseException):

@@ -9,11 +9,11 @@ from collections import Counter, defaultdict
 
 from tests.simulation.kafka import Crash
 from tests.simulation.world import NAMES, START_MS, World, make_settings
-from topstream.agents.blocks import Partition, read_range
-from topstream.agents.chunks import Assembler
 from topstream.agents.failures import AbortedError
 from topstream.agents.panes.changelog import changes_in
 from topstream.agents.panes.rows import Kind, events_of, written_ms_of
+from topstream.agents.wire.blocks import Partition, read_range
+from topstream.agents.wire.chunks import Assembler
 
 AT_LEAST = 12
 STEPS = 30

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from tests.simulation.schedule import assert_alerts_alternate
 from tests.simulation.test_time import at, flow, started
 from tests.simulation.world import NAMES, make_settings
-from tests.workers import epoch_ms
-from topstream.agents.blocks import Partition
+from tests.support.workers import epoch_ms
+from topstream.agents.wire.blocks import Partition
 
 
 def send(world, counts, time_ms=None):

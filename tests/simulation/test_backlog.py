@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 
 from tests.simulation.test_time import at, started
-from topstream.agents.blocks import Partition
 from topstream.agents.count.progress import PartitionProgress
 from topstream.agents.merge import due
+from topstream.agents.wire.blocks import Partition
 
 GROUPS, ROUNDS = 40, 12
 

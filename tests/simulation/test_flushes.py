@@ -4,7 +4,7 @@ from collections import Counter
 
 from tests.simulation.test_time import at, started, windows
 from tests.simulation.world import NAMES, World, make_settings
-from topstream.agents.events.decoder import Decoder
+from topstream.agents.decode.decoder import Decoder
 from topstream.agents.failures import UnavailableError
 from topstream.agents.merge import step
 

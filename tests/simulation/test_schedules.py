@@ -10,10 +10,11 @@ import pytest
 from tests.simulation import kafka
 from tests.simulation.kafka import Session
 from tests.simulation.schedule import Schedule
-from topstream.agents.merge import due, patience, step
-from topstream.agents.metrics import Metrics
+from topstream.agents.merge import deferral as patience
+from topstream.agents.merge import due, step
+from topstream.agents.metrics.catalogue import Metrics
 from topstream.agents.panes import store
-from topstream.agents.runner import Runner, Stamped
+from topstream.agents.runtime.runner import Runner, Stamped
 
 SEEDS = int(os.environ.get("TOPSTREAM_SEEDS", 2000))
 KINDS_OF_FAULT = 23

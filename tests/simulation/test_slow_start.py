@@ -3,7 +3,7 @@
 from tests.simulation.kafka import Reader, Session
 from tests.simulation.test_time import incomplete, windows
 from tests.simulation.world import NAMES, World, make_settings
-from topstream.agents.blocks import Partition
+from topstream.agents.wire.blocks import Partition
 
 MAX_POLL_INTERVAL_MS = 300_000
 BACKLOG = 40  # messages, each with its transaction's marker

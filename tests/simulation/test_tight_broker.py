@@ -7,8 +7,8 @@ import pytest
 from tests.simulation.kafka import Session
 from tests.simulation.test_time import at
 from tests.simulation.world import NAMES, START_MS, World, make_settings
-from topstream.agents.blocks import Partition
 from topstream.agents.failures import AbortedError
+from topstream.agents.wire.blocks import Partition
 
 BYTES_PER_MS = 20
 

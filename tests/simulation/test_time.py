@@ -3,10 +3,10 @@
 import pytest
 
 from tests.simulation.world import NAMES, START_MS, World, make_settings
-from topstream.agents.blocks import Partition
 from topstream.agents.count.job import refuse_changed
 from topstream.agents.failures import FatalError
 from topstream.agents.panes.lookup import look_up_ledger
+from topstream.agents.wire.blocks import Partition
 
 YEAR_S = 365 * 86_400
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.simulation.test_time import at, flow, incomplete, started, windows
 from tests.simulation.world import NAMES, World, make_settings
-from topstream.agents.blocks import Partition
+from topstream.agents.wire.blocks import Partition
 
 EVENTS = Partition("events", 0)
 

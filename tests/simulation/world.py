@@ -7,15 +7,15 @@ from contextlib import nullcontext, suppress
 
 from tests.simulation.disk import Disk
 from tests.simulation.kafka import Entry, Kafka, Session
-from tests.workers import Snapshots
-from topstream.agents.blocks import Partition
+from tests.support.workers import Snapshots
 from topstream.agents.count.job import CountJob
 from topstream.agents.failures import UnavailableError
 from topstream.agents.merge.job import MergeJob
-from topstream.agents.messages import Outbox, Reset
-from topstream.agents.metrics import Metrics
-from topstream.agents.records import Names
-from topstream.agents.runner import Runner
+from topstream.agents.metrics.catalogue import Metrics
+from topstream.agents.runtime.runner import Runner
+from topstream.agents.wire.blocks import Partition
+from topstream.agents.wire.messages import Outbox, Reset
+from topstream.agents.wire.names import Names
 from topstream.config.loading import parse_settings
 from topstream.config.settings import Topics
 

@@ -1,6 +1,6 @@
 from collections import Counter
 
-from tests.oracle import identity
+from tests.support.oracle import identity
 from topstream.sketches import TopK
 
 

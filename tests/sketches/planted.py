@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from topstream.sketches import memory
-from topstream.sketches.compiler import BYTES, INT, kernel
-from topstream.sketches.memory import address_of, check_range, lasting_address_of, load8, move, store8
+from topstream.sketches.native import memory
+from topstream.sketches.native.compiler import BYTES, INT, kernel
+from topstream.sketches.native.memory import address_of, check_range, lasting_address_of, load8, move, store8
 
 
 @kernel(BYTES, INT, INT)

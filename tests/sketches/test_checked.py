@@ -5,13 +5,13 @@ import weakref
 import numpy as np
 import pytest
 
-from topstream.sketches.compiler import CHECKED
+from topstream.sketches.native.compiler import CHECKED
 
 if not CHECKED:
     pytest.skip("runs with TOPSTREAM_CHECKED=1, in the second half of `make test`", allow_module_level=True)
 
 from tests.sketches import planted
-from topstream.sketches.checked import MemoryFault
+from topstream.sketches.native.checked import MemoryFault
 
 
 @pytest.mark.parametrize("size", [1, 2, 4, 8])

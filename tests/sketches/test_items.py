@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from topstream.sketches.item_format import MAX_DEPTH, OBJECT
-from topstream.sketches.items import compose, decode_all, encode, tags
+from topstream.sketches.items.codec import compose, decode_all, encode, tags
+from topstream.sketches.items.format import MAX_DEPTH, OBJECT
 
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text()
 ITEMS = st.recursive(SCALARS | st.text(min_size=200), lambda items: st.lists(items, max_size=20), max_leaves=30)

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from topstream.sketches.items import decode_all, encode_packed
-from topstream.sketches.msgpack import NOWHERE, as_array, elements, members, values_in
+from topstream.sketches.items.codec import decode_all, encode_packed
+from topstream.sketches.items.msgpack import NOWHERE, as_array, elements, members, values_in
 
 KEYS = st.sampled_from(["", "a", "b", "a" * 40])
 SIZES = st.sampled_from([0, 1, 2, 3, 4, 8, 16, 31, 32, 255, 256, 65_535, 65_536])

@@ -12,8 +12,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.real_data import real_data
 from tests.sketches.exact import assert_promises, count, sketch_of
+from tests.support.real_data import real_data
 from topstream.sketches import TopK, topk
 
 

@@ -17,7 +17,7 @@ from tests.simulation.disk import Disk
 from tests.simulation.kafka import Entry
 from tests.simulation.schedule import assert_alerts_alternate
 from tests.simulation.world import NAMES, World, make_settings
-from topstream.agents.blocks import Partition
+from topstream.agents.wire.blocks import Partition
 from topstream.config.settings import Topics
 
 DEEP = json.loads("[" * 16 + "1" + "]" * 16)

@@ -12,9 +12,9 @@ from tests.simulation.kafka import Entry
 from tests.simulation.schedule import assert_alerts_alternate
 from tests.simulation.world import NAMES, START_MS, World, make_settings
 from tests.sketches.exact import count
-from topstream.agents.blocks import Partition
 from topstream.agents.count.job import refuse_changed
 from topstream.agents.panes.lookup import look_up_ledger
+from topstream.agents.wire.blocks import Partition
 from topstream.sketches import TopK
 
 FOLDER = Path(__file__).parent / "version_1"

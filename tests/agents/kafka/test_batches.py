@@ -20,10 +20,10 @@ from tests.agents.kafka.encoding import (
     varint,
 )
 from tests.agents.kafka.reading import HEADERS, Record, records_in
-from topstream.agents.blocks import Partition
-from topstream.agents.kafka.batches import Batches, BlockMaker
-from topstream.agents.kafka.damage import after_damage
+from topstream.agents.kafka.fetch.batches import Batches, BlockMaker
+from topstream.agents.kafka.fetch.damage import after_damage
 from topstream.agents.kafka.read_failures import DAMAGED, MALFORMED, NOT_UNPACKED, OLD_FORMAT, RECORD_TOO_LARGE
+from topstream.agents.wire.blocks import Partition
 
 nullable = st.none() | st.binary(max_size=20) | st.just(b"long" * 50)
 header_names = st.sampled_from(

@@ -4,7 +4,7 @@ import pytest
 from confluent_kafka import Consumer, Producer
 from confluent_kafka.admin import AdminClient
 
-from tests.brokers import free_port, wait_until
+from tests.support.brokers import free_port, wait_until
 from topstream.agents.kafka.properties import admin_properties, consumer_properties, producer_properties
 
 MIXED = {

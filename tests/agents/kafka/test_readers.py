@@ -12,10 +12,10 @@ from confluent_kafka import Producer, TopicPartition
 from tests.agents.kafka.bombs import append_batch, spaces_batch
 from tests.agents.kafka.encoding import encode_batch, encode_record
 from tests.agents.kafka.reading import HEADERS, Writer, numbered, open_reader, read_for, read_until, records_in
-from tests.brokers import wait_until
-from topstream.agents.blocks import Partition
+from tests.support.brokers import wait_until
 from topstream.agents.failures import AbortedError
 from topstream.agents.kafka import message_reader, read_failures
+from topstream.agents.wire.blocks import Partition
 
 
 @pytest.fixture(params=["blocks", "messages"])

@@ -6,11 +6,11 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from tests import proxy
 from tests.agents.kafka.reading import Writer, numbered, open_reader, read_for, read_until, records_in
-from tests.brokers import wait_until
-from topstream.agents.blocks import Partition
+from tests.support import proxy
+from tests.support.brokers import wait_until
 from topstream.agents.kafka import read_failures
+from topstream.agents.wire.blocks import Partition
 
 
 @pytest.fixture

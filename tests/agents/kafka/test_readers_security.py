@@ -12,11 +12,11 @@ import trustme
 from cryptography.hazmat.primitives import serialization
 
 from tests.agents.kafka.reading import Writer, numbered, open_reader, read_until, records_in
-from tests.brokers import free_port, wait_until
-from tests.secure_broker import MECHANISMS, PASSWORD
-from topstream.agents.blocks import Partition
+from tests.support.brokers import free_port, wait_until
+from tests.support.secure_broker import MECHANISMS, PASSWORD
 from topstream.agents.failures import FatalError
-from topstream.agents.kafka.block_reader import BlockReader
+from topstream.agents.kafka.fetch.block_reader import BlockReader
+from topstream.agents.wire.blocks import Partition
 
 ALLOWED, DESCRIBED, HIDDEN = (Partition(f"readers-{name}", 0) for name in ("allowed", "described", "hidden"))
 both_kinds = pytest.mark.parametrize("kind", ["blocks", "messages"])

@@ -8,8 +8,8 @@ import pytest
 from confluent_kafka import ElectionType, KafkaError, TopicPartition
 
 from tests.agents.kafka.reading import Writer, numbered, open_reader, read_for, read_until, records_in
-from tests.brokers import Broker, Cluster, free_port, wait_until
-from topstream.agents.blocks import Partition
+from tests.support.brokers import Broker, Cluster, free_port, wait_until
+from topstream.agents.wire.blocks import Partition
 
 
 @pytest.fixture

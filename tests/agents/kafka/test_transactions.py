@@ -5,10 +5,10 @@ from unittest.mock import Mock
 
 import pytest
 
-from topstream.agents.blocks import Partition
 from topstream.agents.failures import AbortedError, FatalError
 from topstream.agents.kafka import transactions
-from topstream.agents.session import Committed
+from topstream.agents.runtime.ports import Committed
+from topstream.agents.wire.blocks import Partition
 
 
 def test_too_many_hung_calls_are_fatal_but_those_that_have_returned_do_not_count(monkeypatch):

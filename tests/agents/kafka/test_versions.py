@@ -3,10 +3,10 @@
 import pytest
 from confluent_kafka import Producer
 
-from tests import proxy
-from tests.brokers import free_port
-from tests.secure_broker import MECHANISMS
-from tests.workers import Deployment
+from tests.support import proxy
+from tests.support.brokers import free_port
+from tests.support.secure_broker import MECHANISMS
+from tests.support.workers import Deployment
 from topstream.agents.failures import FatalError, UnavailableError
 from topstream.agents.kafka import versions
 from topstream.agents.kafka.versions import refuse_if_unfenced

@@ -4,12 +4,12 @@ from itertools import islice, product
 from hypothesis import given
 from hypothesis import strategies as st
 
-from topstream.agents.messages import define
 from topstream.agents.panes.ledger import RankingState
-from topstream.agents.panes.places import held_places
 from topstream.agents.panes.rows import Change, Key, Kind, pane_value
 from topstream.agents.panes.store import PaneStore
 from topstream.agents.panes.views import views
+from topstream.agents.panes.window_keys import held_places
+from topstream.agents.wire.definition import define
 from topstream.config.loading import parse_job
 
 GROUPS = [b"", b"a", b"b"]

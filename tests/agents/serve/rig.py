@@ -13,30 +13,31 @@ import numpy as np
 from aiohttp import web
 from jsonschema import Draft202012Validator
 
-import topstream.app
+import topstream.app.http
 from tests.config.minimal import settings_with
 from tests.simulation.kafka import Entry, Kafka, Session
-from topstream.agents.blocks import Partition
 from topstream.agents.count.partials import PartialBuilder
-from topstream.agents.events.columns import Rows
+from topstream.agents.extract.rows import Rows
 from topstream.agents.merge.job import MergeJob
-from topstream.agents.messages import Mark, Outbox, Progress, define
-from topstream.agents.metrics import Metrics
+from topstream.agents.metrics.catalogue import Metrics
 from topstream.agents.panes.folder import StoreFolder
-from topstream.agents.records import Names
-from topstream.agents.runner import Runner
+from topstream.agents.runtime.runner import Runner
 from topstream.agents.serve.agent import ServeAgent
 from topstream.agents.serve.replica import Replica
-from topstream.app.api import add_api
-from topstream.app.api_guard import add_guard
+from topstream.agents.wire.blocks import Partition
+from topstream.agents.wire.definition import define
+from topstream.agents.wire.messages import Mark, Outbox, Progress
+from topstream.agents.wire.names import Names
 from topstream.app.health import Health
-from topstream.app.web import add_operations
-from topstream.sketches.items import encode
+from topstream.app.http.api import add_api
+from topstream.app.http.guard import add_guard
+from topstream.app.http.operations import add_operations
+from topstream.sketches.items.codec import encode
 
 MINUTE, HOUR, DAY = 60_000, 3_600_000, 86_400_000
 T0 = 1_700_006_400_000  # 2023-11-15T00:00:00Z
 PARTITIONS = 3
-OPENAPI = json.loads(Path(topstream.app.__file__).with_name("openapi.json").read_text())
+OPENAPI = json.loads(Path(topstream.app.http.__file__).with_name("openapi.json").read_text())
 
 
 class Event(NamedTuple):

@@ -5,12 +5,12 @@ from contextlib import closing
 import pytest
 
 from tests.agents.serve.rig import DAY, HOUR, MINUTE, PARTITIONS, T0, Rig
-from tests.oracle import assert_true_to
 from tests.simulation.kafka import Entry, Transaction
-from topstream.agents.blocks import Partition
+from tests.support.oracle import assert_true_to
 from topstream.agents.failures import FatalError
 from topstream.agents.panes.changelog import records_of
 from topstream.agents.panes.rows import LEDGER_KEY, Change, Kind
+from topstream.agents.wire.blocks import Partition
 
 
 @pytest.fixture

@@ -5,13 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.agents.serve.rig import MINUTE, T0, Rig
-from topstream.agents.metrics import Metrics
-from topstream.agents.serve.cache import ResultCache
-from topstream.agents.serve.covers import Cover, Covers
+from topstream.agents.metrics.catalogue import Metrics
+from topstream.agents.serve.cache.covers import Cover, Covers
+from topstream.agents.serve.cache.results import ResultCache
 from topstream.agents.serve.queries import Queries, Query
 from topstream.agents.serve.questions import Top
 from topstream.config.settings import Cache
-from topstream.sketches.items import encode
+from topstream.sketches.items.codec import encode
 
 SCOPES = [None, b"", b"a", 0]
 COVERS = st.builds(Cover, st.sampled_from(SCOPES), st.builds(range, st.integers(-20, 20), st.integers(-20, 20)))

@@ -6,13 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.agents.serve.rig import DAY, HOUR, MINUTE, T0, Rig
-from tests.brokers import wait_until
 from tests.config.minimal import settings_with
-from tests.oracle import assert_true_to
-from topstream.agents.messages import Reset, define
-from topstream.agents.serve import queries, stint
+from tests.support.brokers import wait_until
+from tests.support.oracle import assert_true_to
+from topstream.agents.serve import queries
+from topstream.agents.serve import time_slices as stint
 from topstream.agents.serve.queries import Queries, Query
 from topstream.agents.serve.questions import Top
+from topstream.agents.wire.definition import define
+from topstream.agents.wire.messages import Reset
 
 
 def test_another_k_and_a_late_event_get_answers_of_their_own(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from topstream.agents.serve.policies import make_policy
+from topstream.agents.serve.cache.policies import make_policy
 from topstream.config.settings import Cache
 
 

@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.agents.serve.rig import DAY, HOUR, MINUTE, T0, Rig
-from tests.oracle import assert_true_to
-from tests.workers import epoch_ms
+from tests.support.oracle import assert_true_to
+from tests.support.workers import epoch_ms
 
 CAPACITY = 16
 SHAPES = {

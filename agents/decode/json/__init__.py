@@ -1,0 +1,1 @@
+"""The decoder for JSON, on the yyjson parser."""

@@ -1,0 +1,1 @@
+"""The decoders for records that name a schema in a Schema Registry: Avro, Protobuf and JSON."""

@@ -1,0 +1,98 @@
+"""Finds the schemas that a block's records name, with few requests however much garbage the block holds.
+
+Any bytes can name a schema id, so asking about each would let one block cost thousands of requests. Guessing which
+ids are garbage would reject good records. So an id counts as unknown only on the registry's word: it has answered
+that it lacks the id, or the id is not in its list of all schemas.
+
+That word holds only for records that were written before we asked, since a producer may register the id right after.
+The end offsets that we had heard of by then say which records those are.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from ...wire.blocks import Block, Partition
+from .client import Registry, Requests, Schema
+
+Compiled = TypeVar("Compiled")
+
+_CACHED_SCHEMAS = 1000
+_MOST_SINGLE_LOOK_UPS = 8  # with more ids in doubt than this, the list of all schemas is fetched first
+_ASK_AGAIN_AFTER_S = 10.0
+
+
+@dataclass
+class _Answers:
+    """What the registry has said about the ids that it lacks, and the records for which that holds."""
+
+    end_offsets: dict[Partition, int]
+    expires_s: float
+    unknown: set[int] = field(default_factory=set)
+    asked_for_list: bool = False
+    listed: set[int] | None = None
+
+    def hold_for(self, block: Block, now_s: float) -> bool:
+        return now_s < self.expires_s and block.offsets[-1] < self.end_offsets.get(block.partition, 0)
+
+    def in_doubt(self, ids: set[int]) -> set[int]:
+        """Those of the ids that the registry may have."""
+        return (ids if self.listed is None else ids & self.listed) - self.unknown
+
+
+class SchemaLookup(Generic[Compiled]):
+    """Works on one block at a time. `found` holds that block's schemas by id, as `compile_schema` gave them."""
+
+    def __init__(
+        self, registry: Registry, compile_schema: Callable[[Schema], Compiled], clock_s: Callable[[], float]
+    ) -> None:
+        self.found: dict[int, Compiled] = {}
+        self._registry, self._compile, self._clock_s = registry, compile_schema, clock_s
+        self._cache: dict[int, Compiled] = {}  # the one that was used longest ago comes first
+        self._end_offsets: dict[Partition, int] = {}
+        self._next_offsets: dict[Partition, int] = {}
+        self._answers = _Answers({}, 0.0)
+        self._wanted: set[int] = set()
+        self._requests: Requests[None] | None = None
+
+    def start(self, block: Block, ids: set[int]) -> None:
+        """Turns to a block whose records name these ids."""
+        self.found = {schema_id: self._cache.pop(schema_id) for schema_id in ids & self._cache.keys()}
+        self._cache |= self.found
+        self._wanted, self._requests = ids - self.found.keys(), None
+        if block.next_offset <= self._next_offsets.get(block.partition, -1) and len(block):
+            # Reading has gone back. If the topic was created anew, its old offsets say nothing about its records.
+            self._end_offsets, self._answers = {}, _Answers({}, 0.0)
+        self._end_offsets[block.partition], self._next_offsets[block.partition] = block.end_offset, block.next_offset
+        if self._wanted and not self._answers.hold_for(block, self._clock_s()):
+            self._answers = _Answers(dict(self._end_offsets), self._clock_s() + _ASK_AGAIN_AFTER_S)
+
+    def advance(self, deadline_s: float) -> bool:
+        """Makes requests until the deadline, and returns whether `found` is complete. May be called after a failure."""
+        if not self._wanted:
+            return True
+        requests, self._requests = self._requests or self._look_up(), None  # a generator that has raised is spent
+        for _ in requests:
+            if self._clock_s() >= deadline_s:
+                self._requests = requests
+                return False
+        return True
+
+    def _look_up(self) -> Requests[None]:
+        answers = self._answers
+        doubts = len(answers.in_doubt(self._wanted))
+        if doubts and doubts + len(answers.unknown) > _MOST_SINGLE_LOOK_UPS and not answers.asked_for_list:
+            listed = yield from self._registry.listed_ids()
+            # A list that lacks a schema which we have fetched is not complete, so it proves nothing.
+            answers.listed = listed if listed is not None and listed >= self._cache.keys() else None
+            answers.asked_for_list = True
+        self._wanted = answers.in_doubt(self._wanted)
+        for schema_id in sorted(self._wanted):
+            schema = yield from self._registry.schema(schema_id)
+            if schema is None:
+                answers.unknown.add(schema_id)
+            else:
+                self.found[schema_id] = self._cache[schema_id] = self._compile(schema)
+                if len(self._cache) > _CACHED_SCHEMAS:
+                    del self._cache[next(iter(self._cache))]
+            self._wanted.remove(schema_id)

@@ -1,1 +1,0 @@
-"""From the bytes of records to the columns that rankings count."""

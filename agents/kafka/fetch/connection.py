@@ -1,0 +1,206 @@
+"""One connection to one broker, and the four requests that reading needs. Only this file knows aiokafka's internals.
+
+aiokafka connects, logs in, encodes and decodes. Each request has one version, which every broker from
+Kafka 2.5 to Kafka 4 speaks.
+"""
+
+import asyncio
+import logging
+import re
+import ssl
+from collections.abc import AsyncIterator, Collection, Mapping
+from contextlib import asynccontextmanager
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from aiokafka import errors
+from aiokafka.conn import AIOKafkaConnection
+from aiokafka.protocol.api import RequestStruct, Response
+from aiokafka.protocol.fetch import FetchRequest_v10
+from aiokafka.protocol.metadata import MetadataRequest_v5
+from aiokafka.protocol.offset import OffsetRequest_v2
+from aiokafka.protocol.types import Array, Boolean, Int16, Int32, Int64, Schema, String
+
+from ...failures import FatalError, UnavailableError
+from ...wire.blocks import Partition
+from .. import read_failures
+from .connection_options import Address, ConnectionOptions
+from .frames import Exchange
+
+# At debug level it would log passwords and records, and above that a line for every connection.
+logging.getLogger("aiokafka.conn").setLevel(logging.ERROR)
+
+OUT_OF_RANGE = errors.OffsetOutOfRangeError.errno
+_NO_LEADER = errors.LeaderNotAvailableError.errno
+_NO_PARTITION = errors.UnknownTopicOrPartitionError.errno
+_CONNECT_TIMEOUT_S = 10
+_REQUEST_TIMEOUT_S = 15
+_CONSUMER, _READ_COMMITTED, _EARLIEST = -1, 1, -2
+_NO_SESSION = (0, -1)
+_LOGIN_ERRORS = (errors.SaslAuthenticationFailed, errors.UnsupportedSaslMechanismError, errors.IllegalSaslStateError)
+_TEXT = String("utf-8")
+
+
+class Leader(NamedTuple):
+    address: Address
+    epoch: int
+
+
+class Fetched(NamedTuple):
+    error: int
+    end_offset: int
+    stable_offset: int
+    log_start: int
+    aborted: list[tuple[int, int]] | None  # producer and first offset
+    data: bytes | memoryview | None
+
+
+def _per_partition(*fields: tuple[str, Any]) -> tuple[str, Array]:
+    return "topics", Array(("topic", _TEXT), ("partitions", Array(*fields)))
+
+
+# aiokafka has no request that tells leader epochs, and without them a truncated log goes unnoticed.
+class _MetadataResponse(Response):
+    API_KEY, API_VERSION = 3, 7  # pyright: ignore
+    _PARTITIONS = Array(
+        ("error", Int16),
+        ("partition", Int32),
+        ("leader", Int32),
+        ("epoch", Int32),
+        *((name, Array(Int32)) for name in ("replicas", "in_sync", "offline")),
+    )
+    SCHEMA = Schema(
+        ("throttle_ms", Int32),
+        ("brokers", Array(("node", Int32), ("host", _TEXT), ("port", Int32), ("rack", _TEXT))),
+        ("cluster", _TEXT),
+        ("controller", Int32),
+        ("topics", Array(("error", Int16), ("topic", _TEXT), ("internal", Boolean), ("partitions", _PARTITIONS))),
+    )
+
+
+class _MetadataRequest(MetadataRequest_v5):
+    API_VERSION, RESPONSE_TYPE = 7, _MetadataResponse
+
+
+class _EpochEndResponse(Response):
+    API_KEY, API_VERSION = 23, 2  # pyright: ignore
+    SCHEMA = Schema(
+        ("throttle_ms", Int32), _per_partition(("error", Int16), ("partition", Int32), ("epoch", Int32), ("end", Int64))
+    )
+
+
+class _EpochEndRequest(RequestStruct):
+    API_KEY, API_VERSION, RESPONSE_TYPE = 23, 2, _EpochEndResponse
+    SCHEMA = Schema(_per_partition(("partition", Int32), ("current_epoch", Int32), ("epoch", Int32)))
+
+
+class Connection:
+    """A broken or silent connection raises UnavailableError. A refused login or topic raises FatalError."""
+
+    def __init__(self, exchange: Exchange, client_id: str, versions: Mapping[int, tuple[int, int]]) -> None:
+        self._exchange, self._client_id, self._versions = exchange, client_id, versions
+
+    async def leaders(self, partitions: Collection[Partition]) -> tuple[list[Address], dict[Partition, Leader | int]]:
+        """All live brokers, and each partition's leader, or the error for having none. It creates no topic."""
+        topics = {partition.topic for partition in partitions}
+        response = await self._send(_MetadataRequest(list(topics), False))
+        brokers = {node: Address(host, port) for node, host, port, _ in response.brokers}
+        topic_errors, leaders = {}, {}
+        for topic_error, topic, _, described in response.topics:
+            _check_access(topic, topic_error)
+            topic_errors[topic] = topic_error
+            for error, number, node, epoch, *_ in described:
+                leader = Leader(brokers[node], epoch) if node in brokers else error or _NO_LEADER
+                leaders[Partition(topic, number)] = leader
+        return list(brokers.values()), {
+            partition: leaders.get(partition) or topic_errors.get(partition.topic) or _NO_PARTITION
+            for partition in partitions
+        }
+
+    async def fetch(
+        self, positions: Mapping[Partition, tuple[int, int]], wait_ms: int, most_bytes: int, partition_bytes: int
+    ) -> dict[Partition, Fetched]:
+        """Takes a leader epoch and an offset per partition. The first batch found comes whole, whatever its size."""
+        topics = _by_topic({key: (*position, -1, partition_bytes) for key, position in positions.items()})
+        request = FetchRequest_v10(_CONSUMER, wait_ms, 1, most_bytes, _READ_COMMITTED, *_NO_SESSION, topics, [])
+        response = await self._send(request)
+        if response.error_code:
+            raise UnavailableError(read_failures.error_text(response.error_code))
+        fetched = {}
+        for topic, partitions in response.topics:
+            for number, error, *fields in partitions:
+                _check_access(topic, error)
+                fetched[Partition(topic, number)] = Fetched(error, *fields)
+        return fetched
+
+    async def log_start(self, partition: Partition) -> tuple[int, int]:
+        """An error, such as when this broker no longer leads the partition, or else 0 and the offset."""
+        response = await self._send(OffsetRequest_v2(_CONSUMER, _READ_COMMITTED, _by_topic({partition: (_EARLIEST,)})))
+        [(_, [(_, error, _, offset)])] = response.topics
+        _check_access(partition.topic, error)
+        return error, offset
+
+    async def epoch_end(self, partition: Partition, current_epoch: int, epoch: int) -> tuple[int, int]:
+        """An error, or else 0 and the offset at which `epoch` ends in the leader's log, which is -1 if it never was."""
+        response = await self._send(_EpochEndRequest(_by_topic({partition: (current_epoch, epoch)})))
+        [(_, [(error, _, _, offset)])] = response.topics
+        _check_access(partition.topic, error)
+        return error, offset
+
+    async def _send(self, request: RequestStruct) -> Any:
+        oldest, newest = self._versions.get(request.API_KEY, (0, -1))
+        if not oldest <= request.API_VERSION <= newest:
+            raise FatalError(
+                f"The broker lacks version {request.API_VERSION} of request {request.API_KEY}, which Kafka 2.5 to 4 "
+                "have. With `reader: messages`, librdkafka does the reading instead"
+            )
+        header = request.build_request_header(correlation_id=0, client_id=self._client_id)
+        async with asyncio.timeout(_REQUEST_TIMEOUT_S):
+            frame: Any = await self._exchange.ask(header.encode() + request.encode())
+        try:
+            request.parse_response_header(frame)
+            return request.RESPONSE_TYPE.decode(frame)
+        except ValueError as error:
+            raise UnavailableError(f"the broker's answer is damaged: {error}") from None
+
+
+@asynccontextmanager
+async def connect(address: Address, options: ConnectionOptions) -> AsyncIterator[Connection]:
+    connection = AIOKafkaConnection(
+        *address,
+        client_id=options.client_id,
+        security_protocol=options.security_protocol,
+        ssl_context=options.tls,
+        sasl_mechanism=options.sasl_mechanism,
+        sasl_plain_username=options.username,
+        sasl_plain_password=options.password,
+    )
+    try:
+        async with asyncio.timeout(_CONNECT_TIMEOUT_S):
+            _, writer = await connection.connect()
+        transport: Any = writer.transport
+        yield Connection(Exchange(transport), options.client_id, connection._versions)
+    except (OSError, errors.KafkaError) as error:
+        cause = error.__cause__ or error
+        if isinstance(error, _LOGIN_ERRORS) or (
+            isinstance(cause, ssl.SSLError) and re.search("CERTIFICATE|UNKNOWN_CA", cause.reason or "")
+        ):
+            raise read_failures.login_failed(cause) from None
+        what = "does not answer" if isinstance(cause, TimeoutError) else f"can't be reached: {cause!r}"
+        raise UnavailableError(f"the broker at {address.host}:{address.port} {what}") from None
+    finally:
+        writer = connection._writer
+        connection.close()
+        if writer:
+            writer.transport.abort()  # TLS would wait for the broker's goodbye, which comes after a pending fetch
+
+
+def _by_topic(fields: Mapping[Partition, tuple[int, ...]]) -> list[tuple[str, list[tuple[int, ...]]]]:
+    """Keeps the order, which is the order in which the broker spends a fetch's bytes."""
+    runs = groupby(fields, lambda partition: partition.topic)
+    return [(topic, [(partition.number, *fields[partition]) for partition in run]) for topic, run in runs]
+
+
+def _check_access(topic: str, error: int) -> None:
+    if error == errors.TopicAuthorizationFailedError.errno:
+        raise read_failures.not_authorized(topic)

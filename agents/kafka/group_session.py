@@ -1,0 +1,57 @@
+"""A session on real Kafka: a membership, its transactions and a reader."""
+
+import uuid
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from ...config.settings import Settings
+from ..decode.decoder import Decoder
+from ..runtime.limits import WriteLimits
+from ..runtime.ports import Committed
+from ..wire.blocks import Partition, Reader
+from ..wire.names import Names
+from ..wire.records import Record
+from .membership import Membership
+from .readers import open_event_reader
+from .transactions import RecordLimit, Transactions
+
+
+def event_reader(settings: Settings, decoder: Decoder) -> Reader:
+    return open_event_reader(
+        settings.kafka,
+        group_id=Names(settings.id).reader_group,
+        keys=decoder.needs_keys,
+        headers=decoder.header_names,
+        prefer_blocks=settings.reader == "blocks",
+    )
+
+
+class KafkaSession:
+    def __init__(
+        self,
+        kafka: Mapping[str, str],
+        group: str,
+        topics: Sequence[str],
+        reader: Reader,
+        record_limit: Callable[[], RecordLimit] = RecordLimit,
+    ) -> None:
+        unique = uuid.uuid4()
+        self.sender, self.reader, self.limits = unique.bytes, reader, WriteLimits()
+        self._transactions = Transactions(kafka, f"{group}.{unique}", record_limit)
+        self._membership = Membership(kafka, group, topics)
+
+    def poll(self) -> bool:
+        return self._membership.poll()
+
+    def committed(self) -> dict[Partition, Committed | None]:
+        self.limits.value_bytes = self._transactions.prepare().value_bytes
+        return self._membership.committed()
+
+    def commit(
+        self, records: Iterable[Record], offsets: Callable[[], Mapping[Partition, Committed]]
+    ) -> dict[Partition, int]:
+        return self._transactions.commit(records, offsets, self._membership.credentials)
+
+    def close(self) -> None:
+        self._membership.close()
+        self._transactions.close()
+        self.reader.close()

@@ -1,0 +1,53 @@
+"""Count and merge with no broker, for input that ends: all windows stay open until it has."""
+
+import sqlite3
+from collections.abc import Iterator
+
+from ...config.settings import Ranking
+from ..count.partials import PartialBuilder
+from ..extract.rows import Rows
+from ..merge.hot_panes import HotPanes
+from ..panes.ledger import RankingState
+from ..panes.store import ALL_NUMBERS, PaneStore
+from ..panes.views import batches, snapshots_of, views
+from ..panes.window_keys import held_places
+from ..wire.definition import define
+from ..wire.messages import Partial
+from ..wire.snapshots import Encoded
+
+
+class OfflineRanking:
+    """Takes rows in any order of time. Panes that outgrow SQLite's cache go to a temporary file."""
+
+    def __init__(self, name: str, ranking: Ranking) -> None:
+        self._state = RankingState(define(name, ranking, meaning=None))
+        self._builder = PartialBuilder(self._state.definition, partitions=1)
+        database = sqlite3.connect("")
+        database.executescript("PRAGMA cache_size = -65536; PRAGMA journal_mode = OFF")
+        self._store = PaneStore(database)
+
+    def add(self, rows: Rows) -> None:
+        self._builder.add(rows)
+        if self._builder.full:
+            self._drain()
+
+    def snapshots(self, now_ms: int) -> Iterator[Encoded]:
+        """A closed snapshot of each window and group that holds anything, oldest first."""
+        self._drain()
+        definition = self._state.definition
+        places = held_places(self._store, definition, (ALL_NUMBERS.start, b""), ALL_NUMBERS.stop, with_quiet=False)
+        all_views = views(self._store, self._state, places)
+        for batch in batches(all_views):
+            yield from snapshots_of(batch, definition, first_open=ALL_NUMBERS.stop, revision=0, now_ms=now_ms)
+
+    def _drain(self) -> None:
+        for _, partial in self._builder.drain(now_ms=0):
+            self._merge(partial)
+
+    def _merge(self, partial: Partial) -> None:
+        hot = HotPanes(self._store, self._state, partitions=1)
+        hot.add(partial)
+        for changes in hot.changes():
+            self._store.apply(changes)
+        if overflow := hot.overflow():
+            self._merge(overflow)

@@ -1,0 +1,16 @@
+"""Our structs as stored bytes: MessagePack with field names, so that fields can be added, and a checksum."""
+
+from typing import Any
+
+import msgspec
+
+from ...sketches.space_saving.stored import sealed, unsealed
+
+
+def pack(value: Any) -> bytes:
+    return sealed(msgspec.msgpack.encode(value))
+
+
+def unpack(data: bytes, kind: Any) -> Any:
+    """Raises DamagedError if the checksum does not match."""
+    return msgspec.msgpack.decode(unsealed(data), type=kind)

@@ -1,0 +1,1 @@
+"""The `topstream` command: its options, logs and exit statuses."""

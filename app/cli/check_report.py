@@ -1,0 +1,107 @@
+"""The report of `topstream check`."""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import closing
+
+from rich.filesize import decimal
+
+from ...agents.count.job import CountJob, refuse_changed
+from ...agents.count.sample import Sample, take_sample
+from ...agents.extract.rows import Rows
+from ...agents.kafka.acls import needed_acls
+from ...agents.kafka.cluster import KafkaCluster
+from ...agents.kafka.group_session import event_reader
+from ...agents.kafka.topics import create_topics, missing_topics, plan_topics
+from ...agents.metrics.catalogue import Metrics
+from ...agents.panes.lookup import look_up_ledger
+from ...agents.runtime.clock import now_ms
+from ...agents.wire.blocks import Partition
+from ...agents.wire.definition import Definition
+from ...agents.wire.names import Names
+from ...config.loading import SettingsError
+from ...config.settings import Settings
+from ...sketches.items.codec import decode_all
+from ...sketches.windows import iso_time
+from ..render.tables import item_text, printable
+
+_ROWS_SHOWN = 5
+
+
+def report(settings: Settings) -> Iterator[str]:
+    """Line by line, so that the ACLs are there even if connecting fails for want of them. Changes nothing."""
+    yield "The settings are valid."
+    yield from _needs(settings)
+    names, problems = Names(settings.id), []
+    cluster = KafkaCluster(settings.kafka, names)
+    missing = missing_topics(cluster, settings)
+    yield f"\nConnected. {f'A worker will create {len(missing)} of' if missing else 'Found all'} our topics."
+    if missing:
+        create_topics(cluster, missing, settings.topics.replication, dry_run=True)
+    else:
+        refuse_changed(settings, look_up_ledger(cluster, names))
+    for source in settings.sources:
+        if settings.rankings_of(source):
+            yield from _source(settings, source, cluster, problems)
+    if problems:
+        raise SettingsError(problems)
+
+
+def _needs(settings: Settings) -> Iterator[str]:
+    yield "\nTopics"
+    for plan in plan_topics(settings):
+        config = " ".join(f"--config {name}={value}" for name, value in plan.config.items())
+        yield f"  kafka-topics.sh --create --topic {plan.name} --partitions {plan.partitions} {config}"
+    yield "\nACLs"
+    principal = shlex.quote(printable(f"User:{settings.kafka.get('sasl.username', 'NAME')}"))
+    for acl in needed_acls(settings):
+        yield f"  kafka-acls.sh --add --allow-principal {principal} {acl.as_options()}"
+
+
+def _source(settings: Settings, name: str, cluster: KafkaCluster, problems: list[str]) -> Iterator[str]:
+    topics = settings.sources[name].topics
+    found = cluster.describe(topics)
+    problems += [f"sources.{name}.topics: {topic} does not exist" for topic in topics if topic not in found]
+    partitions = [Partition(topic, number) for topic, count in found.items() for number in range(count)]
+    counting = CountJob(settings, name, cluster, Metrics()).counting
+    with closing(event_reader(settings, counting.decoder)) as reader:
+        sample = take_sample(counting, reader, cluster.log_ranges(partitions, stable=True), now_ms())
+    outcomes = ", ".join(f"{outcome} {count:,}" for outcome, count in sample.outcomes.items())
+    yield f"\nSource {name}: {sample.outcomes.total():,} records sampled from {len(partitions)} partitions: {outcomes}"
+    yield from _rejects(sample, None)
+    for definition in counting.definitions:
+        yield from _ranking(sample, definition)
+    if records := sample.outcomes.total() - sample.outcomes["tombstone"]:
+        if sample.outcomes["rejected"] == records:
+            problems.append(f"sources.{name}: all {records:,} sampled records were rejected")
+        for path in counting.extractor.unseen_paths():
+            problems.append(f"sources.{name}: the field {path} appears in none of {records:,} sampled records")
+
+
+def _ranking(sample: Sample, definition: Definition) -> Iterator[str]:
+    parts = [rows for rows in sample.rows.get(definition.name, []) if len(rows.items)]
+    yield (
+        f"\n  Ranking {definition.name}: {sum(len(rows.items) for rows in parts):,} counted, such as"
+        if parts
+        else (f"\n  Ranking {definition.name}: nothing counted")
+    )
+    yield from [line for rows in parts[:_ROWS_SHOWN] for line in _rows(rows)][:_ROWS_SHOWN]
+    yield from _rejects(sample, definition.name)
+    if size := sample.storage_bytes(definition):
+        yield f"    Storage: up to about {decimal(size)} of panes at this rate, in Kafka and in each worker that serves"
+
+
+def _rows(rows: Rows) -> Iterator[str]:
+    shown = min(len(rows.items), _ROWS_SHOWN)
+    groups = None if rows.groups is None else decode_all(rows.groups.slice(0, shown))
+    for row, item in enumerate(decode_all(rows.items.slice(0, shown))):
+        weight = 1 if rows.weights is None else rows.weights[row]
+        group = f"  group {item_text(groups[row])}" if groups else ""
+        yield f"    {iso_time(int(rows.times_ms[row]))}  {item_text(item)}  weight {weight:.15g}{group}"
+
+
+def _rejects(sample: Sample, ranking: str | None) -> Iterator[str]:
+    for key, count in sample.rejects.most_common():
+        if key[0] == ranking:
+            (topic, number), offset = sample.examples[key]
+            yield f"    {count:,} rejected: {printable(key[1])} (such as {topic}, partition {number}, offset {offset})"

@@ -1,0 +1,1 @@
+"""The demo: made-up traffic, and the whole product in one process."""

@@ -1,0 +1,76 @@
+"""The whole product in one process, on the broker that librdkafka has built in.
+
+That broker speaks Kafka's protocol, but has no compaction, no fencing and no topic settings.
+"""
+
+import asyncio
+import math
+import os
+import tempfile
+from contextlib import closing
+from importlib.resources import as_file, files
+from pathlib import Path
+
+from confluent_kafka import Producer
+
+from ...agents.kafka.cluster import KafkaCluster
+from ...agents.kafka.properties import producer_properties
+from ...agents.kafka.topics import OurTopics, plan_topics
+from ...agents.kafka.transactions import RecordLimit
+from ...agents.wire.names import Names
+from ...config.loading import load_settings
+from ...config.settings import Settings
+from ..render.live import LiveTables
+from ..render.subscription import follow_snapshots
+from ..worker.service import Worker
+from .traffic import FLOOD_CYCLE_S, FLOOD_S, send_traffic
+
+_DAY_MS = 86_400_000
+
+
+async def run_demo(listen: str | None) -> None:
+    host = Producer(producer_properties({"test.mock.num.brokers": "1"}) | {"allow.auto.create.topics": True})
+    (broker,) = host.list_topics(timeout=10).brokers.values()
+    os.environ["KAFKA_BOOTSTRAP_SERVERS"] = f"{broker.host}:{broker.port}"
+    with as_file(files("topstream.config") / "examples" / "demo.yaml") as path:
+        settings = load_settings(path, listen=listen)
+    settings.kafka["check.crcs"] = "false"  # its transaction markers have no checksum
+    (topic,) = settings.sources["requests"].topics
+    for name in [topic, *(plan.name for plan in plan_topics(settings))]:
+        host.list_topics(name, timeout=10)  # asking for a topic creates it
+    with tempfile.TemporaryDirectory(prefix="topstream-demo-") as folder, LiveTables("Starting") as tables:
+
+        def announce(address: str) -> None:
+            flood = f"a flood starts after {FLOOD_S.start} s, and every {FLOOD_CYCLE_S} s"
+            tables.set_heading(f"topstream demo  ·  {address}  ·  {flood}  ·  Ctrl-C ends")
+
+        worker = Worker(
+            settings.model_copy(update={"data_dir": Path(folder)}), ("count", "merge", "serve"), _topics_as_they_are
+        )
+        tasks = [
+            asyncio.create_task(each)
+            for each in (worker.run(announce), send_traffic(settings.kafka, topic), _show(settings, tables))
+        ]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            done.pop().result()
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+
+
+def _topics_as_they_are(cluster: KafkaCluster, settings: Settings) -> OurTopics:
+    names = Names(settings.id)
+    return OurTopics(cluster.topic_ids([names.partials, names.panes]), _DAY_MS, math.inf, RecordLimit)
+
+
+async def _show(settings: Settings, tables: LiveTables) -> None:
+    names = Names(settings.id)
+    with closing(follow_snapshots(KafkaCluster(settings.kafka, names), names, None, None)) as batches:
+        while True:
+            reading = asyncio.ensure_future(asyncio.to_thread(next, batches))
+            try:
+                tables.show(await asyncio.shield(reading))
+            finally:
+                await reading  # a generator can't be closed while another thread is inside it

@@ -1,0 +1,179 @@
+"""The HTTP API, as `openapi.json` describes it."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from aiohttp import web
+
+from ...agents.failures import UnavailableError
+from ...agents.metrics.catalogue import Metrics
+from ...agents.panes.views import group_fields
+from ...agents.runtime.clock import Clock
+from ...agents.serve.queries import Answer, Queries, Query
+from ...agents.serve.questions import Bounds, Groups, Movers, Top
+from ...agents.serve.replica import Replica
+from ...agents.serve.status import Standing
+from ...agents.wire.messages import NO_GROUP
+from ...agents.wire.snapshots import VERSION
+from ...config.values import nearest
+from ...sketches.windows import Windows, iso_time
+from .guard import refusal
+from .parameters import BadRequestError, Parameters, checked
+
+_RANKINGS = "/api/v1/rankings"
+_GROUPS_LISTED = 100
+
+
+def _top(given: Parameters, standing: Standing) -> Query:
+    return Query(Top(given.k(standing.definition.k)), (given.panes(),), given.groups())
+
+
+def _item(given: Parameters, _: Standing) -> Query:
+    return Query(Bounds(given.item(), given.steps()), (given.panes(),), given.groups())
+
+
+def _movers(given: Parameters, standing: Standing) -> Query:
+    # Against a full window, one that has just begun would show every item as falling, even one that floods.
+    panes = given.panes(default=Standing.newest_full_window)
+    return Query(Movers(given.k(standing.definition.k)), (panes, given.baseline(panes)), given.groups())
+
+
+def _groups(given: Parameters, standing: Standing) -> Query:
+    if not standing.definition.group_names:
+        raise BadRequestError(f"{standing.definition.name} has no group_by")
+    return Query(Groups(given.k(_GROUPS_LISTED)), (given.panes(),), (None,))
+
+
+_ENDPOINTS: dict[str, tuple[Callable[[Parameters, Standing], Query], tuple[str, ...]]] = {
+    "top": (_top, ("from", "to", "k", "group")),
+    "item": (_item, ("from", "to", "item", "steps", "group")),
+    "movers": (_movers, ("from", "to", "k", "baseline", "group")),
+    "groups": (_groups, ("from", "to", "k")),
+}
+
+
+def add_api(application: web.Application, replica: Replica | None, clock: Clock, metrics: Metrics) -> None:
+    """`replica` is None in a worker without the serve role."""
+
+    async def refuse(request: web.Request) -> web.Response:
+        if replica is None:
+            return refusal(404, "this worker does not have the serve role: ask one that has", code="no_serve_role")
+        if request.method not in ("GET", "HEAD"):
+            return refusal(405, "the API only takes GET", {"Allow": "GET, HEAD"})
+        return refusal(404, f"there is no such path: see {_RANKINGS} and /api/v1/openapi.json")
+
+    if replica:
+        api = _Api(replica, clock, metrics)
+        application.router.add_get("/api/v1/openapi.json", api.description)
+        application.router.add_get(_RANKINGS, api.answer)
+        application.router.add_get(f"{_RANKINGS}/{{ranking}}/{{endpoint:{'|'.join(_ENDPOINTS)}}}", api.answer)
+    application.router.add_route("*", "/api/{path:.*}", refuse)
+
+
+class _Api:
+    def __init__(self, replica: Replica, clock: Clock, metrics: Metrics) -> None:
+        self._replica, self._queries, self._clock, self._metrics = replica, Queries(replica), clock, metrics
+        self._description = Path(__file__).with_name("openapi.json").read_bytes()
+
+    async def description(self, _: web.Request) -> web.Response:
+        return _json(self._description)
+
+    async def answer(self, request: web.Request) -> web.Response:
+        endpoint = request.match_info.get("endpoint", "rankings")
+        with self._metrics.query_seconds.labels(endpoint).time():
+            try:
+                return self._rankings(request) if endpoint == "rankings" else await self._query(request, endpoint)
+            except BadRequestError as error:
+                return refusal(400, str(error))
+            except UnavailableError as error:
+                return refusal(503, str(error), {"Retry-After": "1"})
+
+    def _rankings(self, request: web.Request) -> web.Response:
+        checked(request.query.items(), ())
+        standings = filter(None, map(self._replica.standing, self._replica.names()))
+        return _json(msgspec.json.encode({"rankings": list(map(_ranking_fields, standings))}))
+
+    async def _query(self, request: web.Request, endpoint: str) -> web.Response:
+        name, (make_query, names) = request.match_info["ranking"], _ENDPOINTS[endpoint]
+        if not (standing := self._replica.standing(name)):
+            return refusal(404, f"there is no ranking {name!r}{nearest(name, self._replica.names())}")
+        query = make_query(Parameters(request.query.items(), names, standing, self._clock()), standing)
+        found = self._queries.ask(standing, query)
+        answer: Answer = found.result.result() if found.hit else await asyncio.wrap_future(found.result)
+        # The panes are at least as new as the standing from before, and lack no more than the one from after says.
+        after, definition = self._replica.standing(name), standing.definition
+        if not after or after.definition.fingerprint != definition.fingerprint:
+            raise UnavailableError(f"{name} is being reset")
+        incomplete = [
+            a or b for a, b in zip(_lacking(standing, query, answer), _lacking(after, query, answer), strict=True)
+        ]
+        asked, *baseline = (
+            _edges(definition.windows, panes)
+            | {"status": "closed" if standing.is_closed(panes) else "open", "total": total, "incomplete": lacks}
+            for panes, total, lacks in zip(query.ranges, answer.totals, incomplete, strict=True)
+        )
+        fields = _with_true_certainty(answer.json, standing, query, any(incomplete)) if baseline else answer.json
+        head = {"version": VERSION, "ranking": name, "group": group_fields(definition, answer.group or NO_GROUP)}
+        head |= asked | {"published_at": iso_time(self._clock()), "revision": standing.revision} | _freshness(standing)
+        head |= {"baseline": baseline[0]} if baseline else {}
+        body = b"%b,%b" % (msgspec.json.encode(head)[:-1], fields[1:])
+        return _json(body, {"X-Cache": "hit" if found.hit else "miss"})
+
+
+def _lacking(standing: Standing, query: Query, answer: Answer) -> Iterator[bool]:
+    """For each range, whether events may be missing from it.
+
+    Time before the source's first event is unknown, unless events of that time have come since. The pane of the first
+    event holds all that the source ever had for it, but as a baseline it would make every steady item rise.
+    """
+    for panes, turned_away, begins_empty in zip(query.ranges, answer.turned_away, answer.begins_empty, strict=True):
+        if isinstance(query.question, Movers):
+            too_early = standing.begins_before_first_event(panes)
+        else:
+            too_early = begins_empty and standing.has_a_pane_before_first_event(panes)
+        yield turned_away or too_early or standing.lacks_some_of(panes)
+
+
+def _with_true_certainty(movers: bytes, standing: Standing, query: Query, incomplete: bool) -> bytes:
+    """The cached bounds cover the events that were counted. A change is not certain if others could undo it."""
+    panes, baseline = query.ranges
+    lower_sides = {"rising": baseline, "falling": panes}
+    unsettled = [side for side, lower in lower_sides.items() if incomplete or not standing.has_passed(lower)]
+    if not unsettled:
+        return movers
+    lists = msgspec.json.decode(movers, type=dict[str, list[dict[str, msgspec.Raw]]])
+    doubted = {side: [mover | {"certain": False} for mover in lists[side]] for side in unsettled}
+    return msgspec.json.encode(lists | doubted)
+
+
+def _json(body: bytes, headers: dict[str, str] | None = None) -> web.Response:
+    return web.Response(body=body, content_type="application/json", headers=headers)
+
+
+def _edges(windows: Windows, panes: range | None) -> dict[str, Any]:
+    if windows.endless or panes is None:
+        return {"start": None, "end": None}
+    return {"start": iso_time(windows.pane_start_ms(panes.start)), "end": iso_time(windows.pane_start_ms(panes.stop))}
+
+
+def _freshness(standing: Standing) -> dict[str, Any]:
+    times_ms = {"watermark": standing.watermark_ms, "as_of": standing.as_of_ms}
+    return {name: None if time_ms is None else iso_time(time_ms) for name, time_ms in times_ms.items()}
+
+
+def _ranking_fields(standing: Standing) -> dict[str, Any]:
+    definition, windows = standing.definition, standing.definition.windows
+    return {
+        "name": definition.name,
+        "source": definition.source,
+        "group_by": definition.group_names,
+        "k": definition.k,
+        "capacity": definition.capacity,
+        "window": None if windows.endless else msgspec.structs.asdict(windows) | {"pane_ms": windows.pane_ms},
+        "history_ms": definition.history_ms,
+        **_edges(windows, standing.history or None),
+        **_freshness(standing),
+    }

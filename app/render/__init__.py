@@ -1,0 +1,1 @@
+"""Results as tables in a terminal, and the subscription that keeps them up to date."""

@@ -1,0 +1,1 @@
+"""Items: what a value must be to get counted, and how it becomes bytes and comes back."""

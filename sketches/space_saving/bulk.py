@@ -1,0 +1,163 @@
+"""Many sketches in one call, so that a group or a pane costs no Python.
+
+A sketch at rest is its stored bytes. `runs` cuts the rows of a column into consecutive runs: run `i` is the rows
+from `runs[i]` up to `runs[i + 1]`. Each run becomes one sketch, in a table that lives only for that run.
+"""
+
+import secrets
+from collections.abc import Sequence
+from itertools import chain, compress
+from typing import Any
+
+import numpy as np
+
+from ..native.column import Bytes, Column, Floats, Ints
+from ..native.compiler import BYTES, FLOAT, FLOATS, INT, INTS, compiled, kernel
+from ..native.memory import address_of, move, with_room
+from .eviction import cut, rest
+from .insertion import insert
+from .quickselect import leaders
+from .ranked import Ranked, Tops, tidy
+from .stored import absorb, is_cut_to, write
+from .table import bounds, items_size, new_table
+
+SEED = secrets.randbits(63)  # places counters; secret, since attackers choose the items
+_HAIR_LESS = 1 - 1e-15  # 0.07 * 100 is above 7
+NO_WEIGHTS = np.empty(0)
+
+Runs = Sequence[Sequence[bytes]]
+
+
+def sketch_runs(
+    items: Column, weights: Floats | None, runs: Ints, capacity: int, earlier: Sequence[bytes] = ()
+) -> Column:
+    """A stored sketch of each run of items. It goes on from that run's `earlier` sketch, unless that is empty."""
+    weights, begun = NO_WEIGHTS if weights is None else weights, Column.of(earlier)
+    return Column(*_sketch(items.data, items.offsets, weights, runs, capacity, SEED, begun.data, begun.offsets))
+
+
+def merge_runs(sketches: Runs, capacity: int) -> list[bytes]:
+    """The merge of each run of stored sketches. One that is alone and cut already passes unread.
+
+    Like all below, raises DamagedError for a damaged one that it reads.
+    """
+    to_merge = [len(run) != 1 or not is_cut_to(run[0], capacity) for run in sketches]
+    merged = iter(Column(*_merge(*_flatten(list(compress(sketches, to_merge))), capacity, SEED)).to_list())
+    return [next(merged) if is_merged else run[0] for run, is_merged in zip(sketches, to_merge, strict=True)]
+
+
+def top_runs(sketches: Runs, capacity: int, k: int, at_least: float = 0, share: float = 0) -> Tops:
+    """The top k of the merge of each run, as far as lower bounds reach `at_least` and `share` of the total."""
+    data, offsets, *numbers = _rank(*_flatten(sketches), capacity, SEED, k, at_least, share)
+    return Tops.of(Column(data, offsets), *numbers)
+
+
+def rank_runs(sketches: Runs, capacity: int, k: int, at_least: float = 0, share: float = 0) -> list[Ranked]:
+    """`top_runs` as plain values."""
+    return top_runs(sketches, capacity, k, at_least, share).each()
+
+
+def held_items(sketch: bytes, capacity: int) -> Column:
+    """Every item that has a counter."""
+    return Column(*_rank(*_flatten([[sketch]]), capacity, SEED, len(sketch), 0, 0)[:2])
+
+
+def bound_runs(sketches: Runs, capacity: int, items: Column) -> tuple[Floats, Floats]:
+    """The lower and upper bounds of some items in the merge of each run: a row a run, a column an item."""
+    lower, upper = _bound(*_flatten(sketches), capacity, SEED, items.data, items.offsets)
+    return tidy(lower, upper), tidy(upper, upper)
+
+
+def sort_into_runs(codes: Ints, distinct: int) -> tuple[Ints, Ints]:
+    """For codes in `range(distinct)`: the stable order that sorts them, and its runs, none of them empty."""
+    order, runs = _counting_sort(codes, distinct)
+    return order, runs[np.diff(runs, prepend=-1) > 0]
+
+
+def _flatten(sketches: Runs) -> tuple[Bytes, Ints, Ints]:
+    column = Column.of(list(chain.from_iterable(sketches)))
+    return column.data, column.offsets, np.cumsum([0, *map(len, sketches)], dtype=np.int64)
+
+
+@kernel(INTS, INT)
+def _counting_sort(codes: Ints, distinct: int) -> tuple[Ints, Ints]:
+    runs = np.zeros(distinct + 2, np.int64)
+    for code in codes:
+        runs[code + 2] += 1
+    for code in range(distinct):
+        runs[code + 2] += runs[code + 1]
+    order = np.empty(len(codes), np.int64)
+    for row, code in enumerate(codes):
+        order[runs[code + 1]] = row
+        runs[code + 1] += 1
+    return order, runs[:-1]
+
+
+@compiled
+def _merged(data: Bytes, offsets: Ints, first: int, stop: int, capacity: int, seed: int) -> Any:
+    table = new_table(capacity, seed, 0)
+    for row in range(first, stop):
+        absorb(table, address_of(data) + offsets[row], offsets[row + 1] - offsets[row])
+    return table
+
+
+@kernel(BYTES, INTS, FLOATS, INTS, INT, INT, BYTES, INTS)
+def _sketch(
+    data: Bytes, offsets: Ints, weights: Floats, runs: Ints, capacity: int, seed: int, begun: Bytes, begun_offsets: Ints
+) -> tuple[Bytes, Ints]:
+    buffer, ends = np.empty(0, np.uint8), np.zeros(len(runs), np.int64)
+    for run in range(len(runs) - 1):
+        table = new_table(capacity, seed, runs[run + 1] - runs[run])
+        if run + 1 < len(begun_offsets) and begun_offsets[run] < begun_offsets[run + 1]:
+            absorb(table, address_of(begun) + begun_offsets[run], begun_offsets[run + 1] - begun_offsets[run])
+        insert(table, address_of(data), offsets, weights, runs[run], runs[run + 1])
+        rest(table)
+        buffer, ends[run + 1] = write(table, buffer, ends[run])
+    return buffer[: ends[-1]], ends
+
+
+@kernel(BYTES, INTS, INTS, INT, INT)
+def _merge(data: Bytes, offsets: Ints, runs: Ints, capacity: int, seed: int) -> tuple[Bytes, Ints]:
+    buffer, ends = np.empty(0, np.uint8), np.zeros(len(runs), np.int64)
+    for run in range(len(runs) - 1):
+        table = _merged(data, offsets, runs[run], runs[run + 1], capacity, seed)
+        cut(table)
+        buffer, ends[run + 1] = write(table, buffer, ends[run])
+    return buffer[: ends[-1]], ends
+
+
+@kernel(BYTES, INTS, INTS, INT, INT, INT, FLOAT, FLOAT)
+def _rank(
+    data: Bytes, offsets: Ints, runs: Ints, capacity: int, seed: int, k: int, at_least: float, share: float
+) -> tuple[Any, ...]:
+    most = min(k * (len(runs) - 1), len(data) // 3)  # a stored counter takes three bytes or more
+    items, item_ends = np.empty(0, np.uint8), np.zeros(most + 1, np.int64)
+    counts, errors = np.empty(most), np.empty(most)
+    totals, unlisted, entry_runs = np.empty(len(runs) - 1), np.empty(len(runs) - 1), np.zeros(len(runs), np.int64)
+    entry = 0
+    for run in range(len(runs) - 1):
+        table = _merged(data, offsets, runs[run], runs[run + 1], capacity, seed)
+        order, unlisted[run] = leaders(table, k, max(at_least, share * table.total * _HAIR_LESS))
+        items = with_room(items, item_ends[entry], items_size(table, 0))
+        for index in order:
+            key = table.keys[index]
+            move(address_of(items) + item_ends[entry], key.address, key.length)
+            counts[entry], errors[entry] = table.counts[index], table.errors[index]
+            item_ends[entry + 1] = item_ends[entry] + key.length
+            entry += 1
+        totals[run], entry_runs[run + 1] = table.total, entry
+    return items, item_ends[: entry + 1], counts[:entry], errors[:entry], entry_runs, totals, unlisted
+
+
+@kernel(BYTES, INTS, INTS, INT, INT, BYTES, INTS)
+def _bound(
+    data: Bytes, offsets: Ints, runs: Ints, capacity: int, seed: int, items: Bytes, item_offsets: Ints
+) -> tuple[Floats, Floats]:
+    shape = (len(runs) - 1, len(item_offsets) - 1)
+    lower, upper = np.empty(shape), np.empty(shape)
+    for run in range(shape[0]):
+        table = _merged(data, offsets, runs[run], runs[run + 1], capacity, seed)
+        for item in range(shape[1]):
+            start, length = address_of(items) + item_offsets[item], item_offsets[item + 1] - item_offsets[item]
+            lower[run, item], upper[run, item] = bounds(table, start, length)
+    return lower, upper

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ..agents.metrics.catalogue import Metrics
 from ..agents.runtime.clock import Clock
-from ..agents.runtime.heartbeat import Pulse
+from ..agents.runtime.heartbeat import Heartbeat
 from ..agents.runtime.lag import Lag
 
 logger = logging.getLogger(__name__)
@@ -31,11 +31,11 @@ class _Input:
 
 class Health:
     def __init__(self, clock: Clock, metrics: Metrics, flush_ms: int) -> None:
-        self._patience_ms, self._behind_ms = STALLED_MS + flush_ms, _BEHIND_MS + flush_ms
+        self._stalled_ms, self._behind_ms = STALLED_MS + flush_ms, _BEHIND_MS + flush_ms
         self._clock, self._metrics = clock, metrics
         self._progress_ms: dict[str, Callable[[], int]] = {}
         self._inputs: dict[str, _Input] = {}
-        self._pulses: dict[str, Pulse] = {}
+        self._heartbeats: dict[str, Heartbeat] = {}
         self._awaited: dict[str, Callable[[], bool]] = {}
         self._kafka_heard_ms = self._kafka_up_since_ms = clock()
         self._kafka_up, self._outage_logged = True, False
@@ -70,9 +70,9 @@ class Health:
             if not has_own_line and self._since(each.behind_since_ms) > _LASTING_MS // 2:
                 logger.warning("%s is %d s behind its input", agent, behind_ms // 1000)
 
-    def pulse(self, name: str) -> Pulse:
+    def heartbeat(self, name: str) -> Heartbeat:
         """What an agent, or `KAFKA`, shows its progress by during long work."""
-        return self._pulses.setdefault(name, Pulse(self._clock))
+        return self._heartbeats.setdefault(name, Heartbeat(self._clock))
 
     def wait_for(self, what: str, done: Callable[[], bool]) -> None:
         self._awaited[what] = done
@@ -104,11 +104,11 @@ class Health:
     def _stalls(self) -> list[str]:
         last_ms = {agent: progress_ms() for agent, progress_ms in dict(self._progress_ms).items()}
         last_ms[KAFKA] = self._kafka_heard_ms
-        stalls_ms = {name: self._since(max(time_ms, self.pulse(name).progress_ms)) for name, time_ms in last_ms.items()}
+        stalls_ms = {
+            name: self._since(max(time_ms, self.heartbeat(name).progress_ms)) for name, time_ms in last_ms.items()
+        }
         return [
-            f"{name} has made no progress for {ms // 1000} s"
-            for name, ms in stalls_ms.items()
-            if ms > self._patience_ms
+            f"{name} has made no progress for {ms // 1000} s" for name, ms in stalls_ms.items() if ms > self._stalled_ms
         ]
 
     def _read_failures(self, longer_than_ms: int) -> list[str]:

@@ -17,7 +17,7 @@ import psutil
 from .kafka import Kafka
 
 POLL_S = 0.02
-PATIENCE_S = 60
+TIMEOUT_S = 60
 
 
 class Job(NamedTuple):
@@ -108,8 +108,8 @@ def _watch(kafka: Kafka, job: Job, root: psutil.Process) -> tuple[list[_Sample],
                     return samples, _Sample(committed, _cpu_s(root), heard_s), peak_bytes
             if root.status() == psutil.STATUS_ZOMBIE:
                 raise psutil.NoSuchProcess(root.pid, msg="it ended before its result was complete")
-            if time.monotonic() > heard_s + PATIENCE_S:
-                raise TimeoutError(f"no commit and no result for {PATIENCE_S} s, after {committed} events")
+            if time.monotonic() > heard_s + TIMEOUT_S:
+                raise TimeoutError(f"no commit and no result for {TIMEOUT_S} s, after {committed} events")
             peak_bytes = max(peak_bytes, sum(each.memory_info().rss for each in tree if each.is_running()))
 
 

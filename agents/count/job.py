@@ -6,13 +6,13 @@ from ..extract.extractor import Extractor
 from ..failures import FatalError, UnavailableError
 from ..metrics.catalogue import Metrics
 from ..panes.ledger import Ledger
-from ..runtime.heartbeat import Pulse
+from ..runtime.heartbeat import Heartbeat
 from ..runtime.ports import Cluster, Session
 from ..wire.definition import Definition, define
 from ..wire.messages import Outbox
 from ..wire.names import Names
 from .start import StartFinder
-from .step import OUTCOMES, Counting, CountStep
+from .task import OUTCOMES, Counting, CountTask
 
 
 def definitions_of(settings: Settings, source: str) -> list[Definition]:
@@ -36,11 +36,16 @@ def refuse_changed(settings: Settings, ledger: Ledger) -> None:
 
 class CountJob:
     def __init__(
-        self, settings: Settings, source_name: str, cluster: Cluster, metrics: Metrics, pulse: Pulse | None = None
+        self,
+        settings: Settings,
+        source_name: str,
+        cluster: Cluster,
+        metrics: Metrics,
+        heartbeat: Heartbeat | None = None,
     ) -> None:
         self._names, self._partitions, self.cluster = Names(settings.id), settings.topics.partitions, cluster
         source = settings.sources[source_name]
-        self._starts = StartFinder(self._names, source_name, source.start, cluster, pulse or Pulse())
+        self._starts = StartFinder(self._names, source_name, source.start, cluster, heartbeat or Heartbeat())
         extractor = Extractor(source, settings.rankings_of(source_name))
         self.counting = Counting(
             source_name=source_name,
@@ -58,7 +63,7 @@ class CountJob:
             metrics.events.labels(source_name, outcome)
         metrics.missed.labels(source_name)
 
-    def start(self, session: Session, now_ms: int) -> CountStep:
+    def start(self, session: Session, now_ms: int) -> CountTask:
         session.reader.assign({})
         committed = session.committed()
         topic_ids = self.cluster.topic_ids({self._names.partials, *(partition.topic for partition in committed)})
@@ -67,7 +72,7 @@ class CountJob:
         progress = self._starts.find(committed, topic_ids, session, now_ms)
         session.reader.assign({partition: state.next_offset for partition, state in progress.items()})
         outbox = Outbox(self._names.partials, self._partitions, session.sender, session.limits.value_bytes)
-        return CountStep(self.counting, progress, topic_ids, outbox, session.limits)
+        return CountTask(self.counting, progress, topic_ids, outbox, session.limits)
 
     def close(self) -> None:
         pass

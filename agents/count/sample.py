@@ -9,7 +9,7 @@ import numpy as np
 from ..extract.rows import Rows
 from ..wire.blocks import Block, Partition, Reader, read_range
 from ..wire.definition import Definition
-from .step import OUTCOMES, Counting, outcomes_of
+from .task import OUTCOMES, Counting, outcomes_of
 
 _RECORDS = 5000
 _PARTITIONS = 32

@@ -12,7 +12,7 @@ from ..failures import AbortedError, UnavailableError
 from ..panes.ledger import Ledger
 from ..panes.lookup import look_up_ledger
 from ..panes.watermark import SourceState
-from ..runtime.heartbeat import Pulse
+from ..runtime.heartbeat import Heartbeat
 from ..runtime.ports import NO_TOPIC_ID, Cluster, Committed, Session
 from ..wire.blocks import Partition
 from ..wire.names import Names
@@ -28,9 +28,9 @@ def offset_label(source_topic_id: str, partials_topic_id: str) -> str:
 
 
 class StartFinder:
-    def __init__(self, names: Names, source_name: str, start: str, cluster: Cluster, pulse: Pulse) -> None:
+    def __init__(self, names: Names, source_name: str, start: str, cluster: Cluster, heartbeat: Heartbeat) -> None:
         self._names, self._source_name, self._start = names, source_name, start
-        self._cluster, self._pulse = cluster, pulse
+        self._cluster, self._heartbeat = cluster, heartbeat
         self._short_since_ms: int | None = None
 
     def find(
@@ -104,7 +104,7 @@ class StartFinder:
 
     def _look_up_ledger(self, session: Session) -> Ledger:
         """Merge's backlog can take longer to read than the group waits for a member that doesn't poll."""
-        step = self._pulse.steps()
+        step = self._heartbeat.begin_work()
 
         def stay_in_the_group() -> None:
             step()

@@ -13,7 +13,7 @@ _SHARE_OF_LAG = 0.1
 _LONGEST_MS = 15_000
 
 
-class Patience:
+class Deferral:
     def __init__(self, ledger: Ledger) -> None:
         self._ahead: Ledger = unpack(pack(ledger), Ledger)  # as it will be once all that waits is merged
         self.start_over()

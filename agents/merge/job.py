@@ -11,7 +11,7 @@ from ..wire.blocks import Partition
 from ..wire.messages import Outbox
 from ..wire.names import Names
 from .partition import Merging
-from .step import MergeStep
+from .task import MergeTask
 
 _REFRESHES_PER_RETENTION = 3
 
@@ -32,7 +32,7 @@ class MergeJob:
         self.names, self.metrics, self.cluster, self.folder = names, metrics, cluster, folder
         self._panes_id = ""
 
-    def start(self, session: Session, now_ms: int) -> MergeStep:
+    def start(self, session: Session, now_ms: int) -> MergeTask:
         session.reader.assign({})
         # Once this answers, no earlier owner can commit any more, and the panes' high watermarks cover all it did.
         numbers = [partition.number for partition in session.committed()]
@@ -49,7 +49,7 @@ class MergeJob:
             stores = self.folder.keep(numbers, now_ms)
             if any(store.next_offset > ends[Partition(names.panes, number)] for number, store in stores.items()):
                 raise StaleStoreError("it is ahead of its topic")
-            return MergeStep(self, merging, stores, ends, topic_ids, session.reader, now_ms)
+            return MergeTask(self, merging, stores, ends, topic_ids, session.reader, now_ms)
 
     def close(self) -> None:
         self.folder.close()

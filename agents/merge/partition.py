@@ -18,7 +18,7 @@ from ..wire.names import Names
 from ..wire.packing import pack
 from ..wire.records import Record
 from .alerts import Alerts
-from .deferral import Patience
+from .deferral import Deferral
 from .deletion import erase, expire
 from .due import Due
 from .hot_panes import SKETCH_COST, HotPanes
@@ -56,11 +56,11 @@ class MergePartition:
         self.behind = self._has_windows_to_close()
         self._assembler = Assembler()
         self._losses: deque[int] = deque()  # the offsets from which partials have vanished, behind waiting ones
-        self._patience = Patience(self.ledger)
+        self._deferral = Deferral(self.ledger)
 
     def has_news(self, now_ms: int) -> bool:
         unpublished = bool(self.waiting) or any(each.stale_from for each in self.ledger.rankings.values())
-        return self.behind or (unpublished and not self._patience.lasts(now_ms))
+        return self.behind or (unpublished and not self._deferral.lasts(now_ms))
 
     @property
     def resume_offset(self) -> int:
@@ -78,7 +78,7 @@ class MergePartition:
         for delivery in deliveries(block, self._assembler):
             if delivery.last_offset > self.ledger.applied_offset:
                 self.waiting.add(delivery)
-                self._patience.note(delivery.message, now_ms)
+                self._deferral.note(delivery.message, now_ms)
         self.next_offset = block.next_offset
 
     def flush(self, now_ms: int, budget: int) -> Generator[Record, None, int]:
@@ -98,7 +98,7 @@ class MergePartition:
                 changes = hot.get(name) or HotPanes(self._store, state, self._outbox.partitions)
                 cost += yield from self._publish(output, state, changes, budget // len(ledger.rankings))
         if not self.waiting:
-            self._patience.start_over()
+            self._deferral.start_over()
         self.behind = bool(self.waiting) or self._has_windows_to_close()
         ledger.resume_offset = self.resume_offset
         yield from output.write([Change(LEDGER_KEY, pack(ledger), len(self._store.get(LEDGER_KEY) or b""))])

@@ -12,7 +12,7 @@ from typing import IO
 
 from ...sketches.damage import DamagedError
 from ..failures import AbortedError, FatalError
-from ..runtime.heartbeat import Pulse
+from ..runtime.heartbeat import Heartbeat
 from .store import DAMAGE, PaneStore
 
 logger = logging.getLogger(__name__)
@@ -37,10 +37,10 @@ _REASONS_TO_REBUILD = (*DAMAGE, StaleStoreError)
 class StoreFolder:
     """One role's stores. Each file is locked while open, so workers that share a folder get files of their own."""
 
-    def __init__(self, folder: Path, topic_id: str, tombstone_ms: int, pulse: Pulse | None = None) -> None:
+    def __init__(self, folder: Path, topic_id: str, tombstone_ms: int, heartbeat: Heartbeat | None = None) -> None:
         self._folder, self._topic_id, self._tombstone_ms = folder, topic_id, tombstone_ms
         self._open: dict[int, tuple[Path, PaneStore]] = {}
-        self._pulse = pulse or Pulse()
+        self._heartbeat = heartbeat or Heartbeat()
         self._intact: set[Path] = set()
         self._rebuilds = 0
 
@@ -123,7 +123,7 @@ class StoreFolder:
                 raise StaleStoreError("it is too old, or belongs to another topic")
             # Once is enough. A long check can cost merge its place in the group, and each return would repeat it.
             if path not in self._intact:
-                with self._pulse.allowing(store.size_bytes // _SLOWEST_CHECK_BYTES_PER_MS):
+                with self._heartbeat.allowing(store.size_bytes // _SLOWEST_CHECK_BYTES_PER_MS):
                     if database.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
                         raise DamagedError("it is damaged")
                 self._intact.add(path)

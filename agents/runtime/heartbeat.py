@@ -8,7 +8,7 @@ from .clock import Clock, now_ms
 _LONG_MS = 10_000
 
 
-class Pulse:
+class Heartbeat:
     """One thread works, and any may read `progress_ms`."""
 
     def __init__(self, clock: Clock = now_ms) -> None:

@@ -1,10 +1,10 @@
 """The order of reading, folding and committing, which makes count and merge exact.
 
-1. A step starts from the committed offsets of the partitions that the session owns.
-2. Blocks are read, stamped with the epoch, and folded into the step in that order.
-3. A flush checks that the topics are still those that the step began on. It then commits the step's records and
+1. A task starts from the committed offsets of the partitions that the session owns.
+2. Blocks are read, stamped with the epoch, and folded into the task in that order.
+3. A flush checks that the topics are still those that the task began on. It then commits the task's records and
    the offsets of all its partitions in one transaction.
-4. After a rebalance or a failed flush the step is thrown away and the epoch rises, which voids the blocks
+4. After a rebalance or a failed flush the task is thrown away and the epoch rises, which voids the blocks
    that are still on their way. Go to 1.
 """
 
@@ -29,7 +29,7 @@ _ABORTS_THAT_ARE_TROUBLE = 3
 _BLOCK_BYTES_PER_FLUSH_BYTE = 8  # a block is folded whole, so on a tight broker it is cut to this
 
 
-class Step(Protocol):
+class Task(Protocol):
     """An agent's state for one assignment of partitions."""
 
     @property
@@ -71,7 +71,7 @@ class Job(Protocol):
     @property
     def cluster(self) -> Cluster: ...
 
-    def start(self, session: Session, now_ms: int) -> Step: ...
+    def start(self, session: Session, now_ms: int) -> Task: ...
 
     def close(self) -> None: ...
 
@@ -95,16 +95,16 @@ class Runner:
         flush_ms: int,
         clock: Clock,
         metrics: Metrics,
-        turn: AbstractContextManager[object],
+        compute_lock: AbstractContextManager[object],
     ) -> None:
         self._job, self._session, self._flush_ms = job, session, flush_ms
-        self._clock, self._metrics, self._turn = clock, metrics, turn
-        self._step: Step | None = None
+        self._clock, self._metrics, self._compute_lock = clock, metrics, compute_lock
+        self._task: Task | None = None
         self._stuck_on: set[Partition] = set()  # whose last block could not be folded
         self._epoch = self._aborts = self._next_flush_ms = self._sent_bytes = 0
         self.progress_ms = clock()  # when it last committed, or had nothing to commit
         self.lag = Lag(job.name, clock, metrics)
-        metrics.aborts.labels(job.name)  # `increase` misses the first step of a series that doesn't start at 0
+        metrics.aborts.labels(job.name)  # `increase` misses the first task of a series that doesn't start at 0
 
     @property
     def trouble(self) -> str | None:
@@ -112,14 +112,14 @@ class Runner:
 
     def read(self) -> list[Stamped]:
         with self._starting_over_on_failure():
-            step = self._current_step()
-            self._flush_if_due(step)
-            if step.full:
+            task = self._current_task()
+            self._flush_if_due(task)
+            if task.full:
                 return []
             now_ms = self._clock()
-            wait_ms = self._next_flush_ms - now_ms if step.has_news(self._next_flush_ms) else LONGEST_WAIT_MS
+            wait_ms = self._next_flush_ms - now_ms if task.has_news(self._next_flush_ms) else LONGEST_WAIT_MS
             blocks = self._session.reader.read(min(max(wait_ms, 1), LONGEST_WAIT_MS) / 1000)
-            if not step.offsets:
+            if not task.offsets:
                 self.progress_ms = now_ms
             if (limits := self._session.limits).is_tight:
                 most_bytes = _BLOCK_BYTES_PER_FLUSH_BYTE * limits.flush_bytes
@@ -128,98 +128,98 @@ class Runner:
         return []
 
     def fold(self, stamped: Stamped) -> None:
-        step = self._step
-        if step is None or stamped.epoch != self._epoch:
+        task = self._task
+        if task is None or stamped.epoch != self._epoch:
             return
         with self._starting_over_on_failure():
             self._stuck_on.add(stamped.block.partition)
-            while not step.prepare(stamped.block):
+            while not task.prepare(stamped.block):
                 if self._session.poll():
                     raise AbortedError("its partitions have changed")
-            with self._turn:
-                step.fold(stamped.block, self._clock())
+            with self._compute_lock:
+                task.fold(stamped.block, self._clock())
             self._stuck_on.remove(stamped.block.partition)
             self.lag.note_end(stamped.block.partition, stamped.block.end_offset)
-            if self._aborts < _ABORTS_THAT_ARE_TROUBLE and not step.has_news(self._clock() + LONGEST_WAIT_MS * 8):
+            if self._aborts < _ABORTS_THAT_ARE_TROUBLE and not task.has_news(self._clock() + LONGEST_WAIT_MS * 8):
                 self.progress_ms = self._clock()
-                self.lag.note_done(_positions(step))
-            self._flush_if_due(step)
+                self.lag.note_done(_positions(task))
+            self._flush_if_due(task)
 
     def finish(self) -> None:
         """Commits what has been folded. Whatever fails here is left to the next owner."""
         with self._starting_over_on_failure():
-            if self._step and not self._session.poll() and self._step.has_news(self._clock()):
-                self._flush(self._step)
+            if self._task and not self._session.poll() and self._task.has_news(self._clock()):
+                self._flush(self._task)
 
     def close(self) -> None:
-        self._drop_step()
+        self._drop_task()
         self.lag.close()
         self._job.close()
         self._session.close()
 
-    def _current_step(self) -> Step:
+    def _current_task(self) -> Task:
         if self._session.poll():
-            self._drop_step()
-        if self._step is None:
-            self._step = self._job.start(self._session, self._clock())
+            self._drop_task()
+        if self._task is None:
+            self._task = self._job.start(self._session, self._clock())
             self._next_flush_ms = self._clock() + self._flush_ms
-            self.lag.assign(_positions(self._step))
-            self._metrics.owned_partitions.labels(self._job.name).set(len(self._step.offsets))
-        return self._step
+            self.lag.assign(_positions(self._task))
+            self._metrics.owned_partitions.labels(self._job.name).set(len(self._task.offsets))
+        return self._task
 
-    def _drop_step(self) -> None:
+    def _drop_task(self) -> None:
         self._epoch += 1
-        if self._step:
-            self._step.close()
-            self._step = None
+        if self._task:
+            self._task.close()
+            self._task = None
 
     @contextmanager
     def _starting_over_on_failure(self) -> Iterator[None]:
         try:
             yield
         except UnavailableError:
-            self._drop_step()
+            self._drop_task()
             raise
         except AbortedError as error:
-            self._drop_step()
+            self._drop_task()
             self._aborts += 1
             self._metrics.aborts.labels(self._job.name).inc()
             if self._aborts >= _ABORTS_THAT_ARE_TROUBLE:
                 raise UnavailableError(f"its transactions keep failing: {error}") from None
             logger.debug("%s goes back to its last commit: %s", self._job.name, error)
 
-    def _flush_if_due(self, step: Step) -> None:
+    def _flush_if_due(self, task: Task) -> None:
         now_ms = self._clock()
         waited = not now_ms < self._next_flush_ms < now_ms + 60_000 + self._flush_ms  # or the clock was set back
-        if step.full or (waited and step.has_news(now_ms)):
-            self._flush(step)
+        if task.full or (waited and task.has_news(now_ms)):
+            self._flush(task)
 
-    def _flush(self, step: Step) -> None:
-        self._check_topics(step)
-        began_ms, was_full, self._sent_bytes = self._clock(), step.full, 0
+    def _flush(self, task: Task) -> None:
+        self._check_topics(task)
+        began_ms, was_full, self._sent_bytes = self._clock(), task.full, 0
         try:
-            with closing(self._records(step, began_ms)) as records:
-                tracked = self._session.commit(records, lambda: step.offsets)
+            with closing(self._records(task, began_ms)) as records:
+                tracked = self._session.commit(records, lambda: task.offsets)
         finally:
             self._session.limits.note_flush(self._sent_bytes, self._clock() - began_ms, was_full=was_full)
-        with self._turn:
-            step.committed(tracked, self._clock())
-        self.lag.note_done(_positions(step))
+        with self._compute_lock:
+            task.committed(tracked, self._clock())
+        self.lag.note_done(_positions(task))
         self._aborts = 0
-        if self._stuck_on.isdisjoint(step.offsets):  # else it commits only that it has got nowhere
+        if self._stuck_on.isdisjoint(task.offsets):  # else it commits only that it has got nowhere
             self.progress_ms = self._clock()
         self._metrics.flush_seconds.labels(self._job.name).observe((self._clock() - began_ms) / 1000)
 
-    def _check_topics(self, step: Step) -> None:
+    def _check_topics(self, task: Task) -> None:
         """Offsets that were read from a topic of the same name, but another id, have skipped its first records."""
-        for topic, topic_id in self._job.cluster.topic_ids(step.topic_ids.keys()).items():
-            if topic_id != step.topic_ids[topic]:
+        for topic, topic_id in self._job.cluster.topic_ids(task.topic_ids.keys()).items():
+            if topic_id != task.topic_ids[topic]:
                 raise AbortedError(f"the topic {topic} has been deleted")
 
-    def _records(self, step: Step, now_ms: int) -> Generator[Record, None, None]:
-        with self._turn:
+    def _records(self, task: Task, now_ms: int) -> Generator[Record, None, None]:
+        with self._compute_lock:
             began_ms = self._clock()
-            with closing(step.flush(now_ms)) as records:
+            with closing(task.flush(now_ms)) as records:
                 for record in records:
                     self._sent_bytes += len(record.value or b"")
                     yield record
@@ -227,5 +227,5 @@ class Runner:
         self._next_flush_ms = max(now_ms + self._flush_ms, self._clock() + rest_ms)
 
 
-def _positions(step: Step) -> dict[Partition, int]:
-    return {partition: committed.offset for partition, committed in step.offsets.items()}
+def _positions(task: Task) -> dict[Partition, int]:
+    return {partition: committed.offset for partition, committed in task.offsets.items()}

@@ -118,7 +118,7 @@ class ServeAgent:
         self._epoch += 1
 
     def _report_size(self) -> None:
-        with self._replica.turn:
+        with self._replica.compute_lock:
             self._metrics.state_bytes.labels(_NAME).set(sum(each.size_bytes for each in self._replica.stores.values()))
 
     @contextmanager

@@ -18,8 +18,8 @@ from .cache.results import Found
 from .questions import Bounds, Groups, Question
 from .replica import Replica
 from .spans import Spans
-from .status import Standing
-from .time_slices import Stint
+from .status import RankingStatus
+from .time_slices import TimeSlices
 
 logger = logging.getLogger(__name__)
 
@@ -47,32 +47,32 @@ class Queries:
         self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="query")
         self._room = threading.Semaphore(MAX_PENDING)
 
-    def ask(self, standing: Standing, query: Query) -> Found:
-        """Never blocks. The result is an `Answer` that is no older than `standing`, or an UnavailableError."""
-        definition, cache = standing.definition, self._replica.cache
+    def ask(self, status: RankingStatus, query: Query) -> Found:
+        """Never blocks. The result is an `Answer` that is no older than `status`, or an UnavailableError."""
+        definition, cache = status.definition, self._replica.cache
         key = (definition.name, definition.fingerprint, definition.capacity, query)
-        covers = [Cover(scope, panes) for scope in self._scopes(standing, query) for panes in query.ranges]
+        covers = [Cover(scope, panes) for scope in self._scopes(status, query) for panes in query.ranges]
         found = cache.find("answer", key, definition.name, covers, promote=True)
         if found.claimed and not self._room.acquire(blocking=False):
             cache.fail(found, UnavailableError(f"{MAX_PENDING} queries are being computed already"))
         elif found.claimed:
-            live = standing.history.stop - 1 <= query.ranges[0].stop
-            stint = Stint(self._replica, self._gate)
-            self._threads.submit(cache.settle, found, lambda: self._compute(definition, query, stint, live))
+            live = status.history.stop - 1 <= query.ranges[0].stop
+            slices = TimeSlices(self._replica, self._gate)
+            self._threads.submit(cache.settle, found, lambda: self._compute(definition, query, slices, live))
         return found
 
-    def _scopes(self, standing: Standing, query: Query) -> set[Scope]:
-        definition = standing.definition
+    def _scopes(self, status: RankingStatus, query: Query) -> set[Scope]:
+        definition = status.definition
         groups = [group for group in query.groups if group]
-        return {*query.groups, *(partition_of(definition.name, group, standing.partitions) for group in groups)}
+        return {*query.groups, *(partition_of(definition.name, group, status.partitions) for group in groups)}
 
-    def _compute(self, definition: Definition, query: Query, stint: Stint, live: bool) -> tuple[Answer, int]:
+    def _compute(self, definition: Definition, query: Query, slices: TimeSlices, live: bool) -> tuple[Answer, int]:
         try:
-            with stint:
-                answer = self._answer(definition, query, stint, live)
+            with slices:
+                answer = self._answer(definition, query, slices, live)
         except DAMAGE as damage:
             logger.error("A query of %s met a damaged pane: %s", definition.name, damage)
-            if stint.stores is self._replica.stores:
+            if slices.stores is self._replica.stores:
                 self._replica.damage = damage.with_traceback(None)
             raise UnavailableError(f"a pane is damaged ({damage})") from None
         finally:
@@ -80,11 +80,11 @@ class Queries:
         readings = query.question.readings if isinstance(query.question, Bounds) else ()
         return answer, sum(len(part or b"") for part in (answer.json, *query.groups, *readings))
 
-    def _answer(self, definition: Definition, query: Query, stint: Stint, live: bool) -> Answer:
+    def _answer(self, definition: Definition, query: Query, slices: TimeSlices, live: bool) -> Answer:
         question: Any = query.question
         empty = []
         for group in query.groups:
-            spans = Spans(definition, group, stint, self._replica.cache, live, isinstance(question, Groups))
+            spans = Spans(definition, group, slices, self._replica.cache, live, isinstance(question, Groups))
             fields, totals, has_panes = question.answer(spans, *query.ranges)
             turned_away = [spans.turned_away(panes) for panes in query.ranges]
             begins_empty = [spans.begins_empty(panes) for panes in query.ranges]

@@ -15,14 +15,14 @@ from ..wire.definition import define
 from ..wire.packing import unpack
 from .cache.covers import Scope
 from .cache.results import ResultCache
-from .status import Outline, Standing
+from .status import Outline, RankingStatus
 
 
 class Replica:
-    """Whoever uses the stores holds `turn`. An outline is shown only after the cache has dropped what it outdates."""
+    """Whoever uses the stores holds `compute_lock`. An outline is shown only after the cache has dropped what it outdates."""
 
-    def __init__(self, settings: Settings, metrics: Metrics, turn: threading.Lock) -> None:
-        self.cache, self.turn = ResultCache(settings.cache, metrics), turn
+    def __init__(self, settings: Settings, metrics: Metrics, compute_lock: threading.Lock) -> None:
+        self.cache, self.compute_lock = ResultCache(settings.cache, metrics), compute_lock
         self.stores: Mapping[int, PaneStore] = {}  # a new mapping after every `open` and `close`
         self.ready = False
         self.damage: Exception | None = None  # as a query found it
@@ -34,20 +34,20 @@ class Replica:
 
     def open(self, stores: Mapping[int, PaneStore], now_ms: int) -> None:
         """Takes the stores of all partitions, in order. Queries wait for `ready`."""
-        with self.turn:
+        with self.compute_lock:
             self.stores, self.damage = dict(stores), None
             self._followers = {number: Follower(store) for number, store in stores.items()}
             self._outlines = [Outline.of(store, store.ledger(), now_ms) for store in stores.values()]
 
     def close(self) -> None:
         """After this, no query touches the stores."""
-        with self.turn:
+        with self.compute_lock:
             self.ready, self.stores = False, {}
             self.cache.clear()
 
     def follow(self, block: Block, now_ms: int) -> None:
         number = block.partition.number
-        with self.turn:
+        with self.compute_lock:
             ready, before = self.ready, self._outlines[number].ledger
             try:
                 changes = self._followers[number].follow(block, now_ms)
@@ -65,14 +65,14 @@ class Replica:
     def names(self) -> list[str]:
         return sorted({name for outline in self._current() for name in outline.ledger.rankings} | set(self._configured))
 
-    def standing(self, name: str) -> Standing | None:
+    def status_of(self, name: str) -> RankingStatus | None:
         """A configured ranking that merge has yet to hear of stands as an empty one."""
         outlines = self._current()
         known = [state.definition for outline in outlines if (state := outline.ledger.rankings.get(name))]
         if len({definition.fingerprint for definition in known}) > 1:
             raise UnavailableError(f"{name} is being reset")
         definition = known[0] if known else self._configured.get(name)
-        return definition and Standing(definition, outlines)
+        return definition and RankingStatus(definition, outlines)
 
     def _current(self) -> list[Outline]:
         outlines = self._outlines.copy()

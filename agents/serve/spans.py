@@ -14,7 +14,7 @@ from ..wire.definition import Definition
 from ..wire.messages import NO_GROUP, OVERFLOW_GROUP, partition_of
 from .cache.covers import Cover
 from .cache.results import ResultCache
-from .time_slices import Stint
+from .time_slices import TimeSlices
 
 OVERFLOW_ITEM = "$overflow"  # in a sketch of groups, where all other items are lists
 
@@ -45,7 +45,7 @@ class Spans:
 
     definition: Definition
     group: bytes | None
-    stint: Stint
+    slices: TimeSlices
     cache: ResultCache
     live: bool
     by_group: bool = False
@@ -66,7 +66,7 @@ class Spans:
         name = self.definition.name
         for store in self._stores():
             for pane in store.numbers(Kind.FULL, name, panes):
-                self.stint.check()
+                self.slices.check()
                 if self.group is None or not store.get(Key(Kind.PANE, name, pane, self.group)):
                     return True
         return False
@@ -79,8 +79,8 @@ class Spans:
         return not stores[0].get(Key(Kind.PANE, name, panes.start, self.group))
 
     def _stores(self) -> list[PaneStore]:
-        self.stint.check()
-        stores = self.stint.stores
+        self.slices.check()
+        stores = self.slices.stores
         if self.group is None:
             return list(stores.values())
         return [stores[partition_of(self.definition.name, self.group, len(stores))]]
@@ -117,7 +117,7 @@ class Spans:
         if found.claimed:
             self.cache.settle(found, compute)
         elif not found.hit:
-            with self.stint.aside():
+            with self.slices.aside():
                 found.result.exception()
         return found.result.result()
 
@@ -140,7 +140,7 @@ class Spans:
                 rest, first_group = range(number + (self.group is not None), panes.stop), group + b"\0"
 
     def _batch(self, store: PaneStore, panes: range, first_group: bytes) -> list[tuple[int, bytes, bytes]]:
-        self.stint.check()
+        self.slices.check()
         name, group = self.definition.name, self.group
         if group is None:
             rows = store.rows(name, panes, first_group)
@@ -162,7 +162,7 @@ class Spans:
         batch, size = [], 0
         for sketch in filter(None, sketches):
             if batch and size >= max(_BATCH_BYTES, 4 * len(batch[0])):
-                self.stint.check()
+                self.slices.check()
                 batch, size = merge_runs([batch], self.capacity), 0
             batch.append(sketch)
             size += len(sketch) + _ROW_BYTES

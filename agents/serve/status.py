@@ -34,7 +34,7 @@ class Outline(NamedTuple):
         return cls(ledger, held)
 
 
-class Standing:
+class RankingStatus:
     """Each partition learns of a ranking, and forgets one that is reset, in its own time."""
 
     def __init__(self, definition: Definition, outlines: Sequence[Outline]) -> None:

@@ -10,30 +10,30 @@ from ..failures import UnavailableError
 from .replica import Replica
 
 LONGEST_QUERY_S = 30
-_STRETCH_S = 0.005
+_SLICE_S = 0.005
 _REST_S = 0.0002  # Python's locks are not fair: a waiting thread needs a moment to take one
 
 
-class Stint:
+class TimeSlices:
     """All queries share `gate`, so that however many there are, only one at a time competes with the agents."""
 
     def __init__(self, replica: Replica, gate: threading.Lock) -> None:
         self.stores, self._replica, self._gate = replica.stores, replica, gate
-        self._deadline_s, self._stretch_end_s = time.monotonic() + LONGEST_QUERY_S, 0.0
+        self._deadline_s, self._slice_end_s = time.monotonic() + LONGEST_QUERY_S, 0.0
 
     def __enter__(self) -> Self:
         self._gate.acquire()
-        self._replica.turn.acquire()
-        self._stretch_end_s = time.monotonic() + _STRETCH_S
+        self._replica.compute_lock.acquire()
+        self._slice_end_s = time.monotonic() + _SLICE_S
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._replica.turn.release()
+        self._replica.compute_lock.release()
         self._gate.release()
 
     def check(self) -> None:
         """To be called before each use of the stores, with no cursor open."""
-        if time.monotonic() > self._stretch_end_s:
+        if time.monotonic() > self._slice_end_s:
             with self.aside():
                 time.sleep(_REST_S)
         if self.stores is not self._replica.stores or not self._replica.ready:

@@ -11,7 +11,7 @@ import numpy as np
 from ...sketches.native.column import Column, Ints, Mask
 from ..failures import UnavailableError
 
-_PATIENCE_S = 10
+_TIMEOUT_S = 10
 
 
 class Partition(NamedTuple):
@@ -125,5 +125,5 @@ def read_range(reader: Reader, partition: Partition, offsets: range) -> Iterator
         for block in reader.read(0.25):
             position, heard_s = block.next_offset, time.monotonic()
             yield block
-        if time.monotonic() > heard_s + _PATIENCE_S:
+        if time.monotonic() > heard_s + _TIMEOUT_S:
             raise UnavailableError(f"{partition.topic} can't be read")

@@ -15,7 +15,7 @@ from ...agents.runtime.clock import Clock
 from ...agents.serve.queries import Answer, Queries, Query
 from ...agents.serve.questions import Bounds, Groups, Movers, Top
 from ...agents.serve.replica import Replica
-from ...agents.serve.status import Standing
+from ...agents.serve.status import RankingStatus
 from ...agents.wire.messages import NO_GROUP
 from ...agents.wire.snapshots import VERSION
 from ...config.values import nearest
@@ -27,27 +27,27 @@ _RANKINGS = "/api/v1/rankings"
 _GROUPS_LISTED = 100
 
 
-def _top(given: Parameters, standing: Standing) -> Query:
-    return Query(Top(given.k(standing.definition.k)), (given.panes(),), given.groups())
+def _top(given: Parameters, status: RankingStatus) -> Query:
+    return Query(Top(given.k(status.definition.k)), (given.panes(),), given.groups())
 
 
-def _item(given: Parameters, _: Standing) -> Query:
-    return Query(Bounds(given.item(), given.steps()), (given.panes(),), given.groups())
+def _item(given: Parameters, _: RankingStatus) -> Query:
+    return Query(Bounds(given.item(), given.begin_work()), (given.panes(),), given.groups())
 
 
-def _movers(given: Parameters, standing: Standing) -> Query:
+def _movers(given: Parameters, status: RankingStatus) -> Query:
     # Against a full window, one that has just begun would show every item as falling, even one that floods.
-    panes = given.panes(default=Standing.newest_full_window)
-    return Query(Movers(given.k(standing.definition.k)), (panes, given.baseline(panes)), given.groups())
+    panes = given.panes(default=RankingStatus.newest_full_window)
+    return Query(Movers(given.k(status.definition.k)), (panes, given.baseline(panes)), given.groups())
 
 
-def _groups(given: Parameters, standing: Standing) -> Query:
-    if not standing.definition.group_names:
-        raise BadRequestError(f"{standing.definition.name} has no group_by")
+def _groups(given: Parameters, status: RankingStatus) -> Query:
+    if not status.definition.group_names:
+        raise BadRequestError(f"{status.definition.name} has no group_by")
     return Query(Groups(given.k(_GROUPS_LISTED)), (given.panes(),), (None,))
 
 
-_ENDPOINTS: dict[str, tuple[Callable[[Parameters, Standing], Query], tuple[str, ...]]] = {
+_ENDPOINTS: dict[str, tuple[Callable[[Parameters, RankingStatus], Query], tuple[str, ...]]] = {
     "top": (_top, ("from", "to", "k", "group")),
     "item": (_item, ("from", "to", "item", "steps", "group")),
     "movers": (_movers, ("from", "to", "k", "baseline", "group")),
@@ -93,37 +93,37 @@ class _Api:
 
     def _rankings(self, request: web.Request) -> web.Response:
         checked(request.query.items(), ())
-        standings = filter(None, map(self._replica.standing, self._replica.names()))
-        return _json(msgspec.json.encode({"rankings": list(map(_ranking_fields, standings))}))
+        statuses = filter(None, map(self._replica.status_of, self._replica.names()))
+        return _json(msgspec.json.encode({"rankings": list(map(_ranking_fields, statuses))}))
 
     async def _query(self, request: web.Request, endpoint: str) -> web.Response:
         name, (make_query, names) = request.match_info["ranking"], _ENDPOINTS[endpoint]
-        if not (standing := self._replica.standing(name)):
+        if not (status := self._replica.status_of(name)):
             return refusal(404, f"there is no ranking {name!r}{nearest(name, self._replica.names())}")
-        query = make_query(Parameters(request.query.items(), names, standing, self._clock()), standing)
-        found = self._queries.ask(standing, query)
+        query = make_query(Parameters(request.query.items(), names, status, self._clock()), status)
+        found = self._queries.ask(status, query)
         answer: Answer = found.result.result() if found.hit else await asyncio.wrap_future(found.result)
-        # The panes are at least as new as the standing from before, and lack no more than the one from after says.
-        after, definition = self._replica.standing(name), standing.definition
+        # The panes are at least as new as the status from before, and lack no more than the one from after says.
+        after, definition = self._replica.status_of(name), status.definition
         if not after or after.definition.fingerprint != definition.fingerprint:
             raise UnavailableError(f"{name} is being reset")
         incomplete = [
-            a or b for a, b in zip(_lacking(standing, query, answer), _lacking(after, query, answer), strict=True)
+            a or b for a, b in zip(_lacking(status, query, answer), _lacking(after, query, answer), strict=True)
         ]
         asked, *baseline = (
             _edges(definition.windows, panes)
-            | {"status": "closed" if standing.is_closed(panes) else "open", "total": total, "incomplete": lacks}
+            | {"status": "closed" if status.is_closed(panes) else "open", "total": total, "incomplete": lacks}
             for panes, total, lacks in zip(query.ranges, answer.totals, incomplete, strict=True)
         )
-        fields = _with_true_certainty(answer.json, standing, query, any(incomplete)) if baseline else answer.json
+        fields = _with_true_certainty(answer.json, status, query, any(incomplete)) if baseline else answer.json
         head = {"version": VERSION, "ranking": name, "group": group_fields(definition, answer.group or NO_GROUP)}
-        head |= asked | {"published_at": iso_time(self._clock()), "revision": standing.revision} | _freshness(standing)
+        head |= asked | {"published_at": iso_time(self._clock()), "revision": status.revision} | _freshness(status)
         head |= {"baseline": baseline[0]} if baseline else {}
         body = b"%b,%b" % (msgspec.json.encode(head)[:-1], fields[1:])
         return _json(body, {"X-Cache": "hit" if found.hit else "miss"})
 
 
-def _lacking(standing: Standing, query: Query, answer: Answer) -> Iterator[bool]:
+def _lacking(status: RankingStatus, query: Query, answer: Answer) -> Iterator[bool]:
     """For each range, whether events may be missing from it.
 
     Time before the source's first event is unknown, unless events of that time have come since. The pane of the first
@@ -131,17 +131,17 @@ def _lacking(standing: Standing, query: Query, answer: Answer) -> Iterator[bool]
     """
     for panes, turned_away, begins_empty in zip(query.ranges, answer.turned_away, answer.begins_empty, strict=True):
         if isinstance(query.question, Movers):
-            too_early = standing.begins_before_first_event(panes)
+            too_early = status.begins_before_first_event(panes)
         else:
-            too_early = begins_empty and standing.has_a_pane_before_first_event(panes)
-        yield turned_away or too_early or standing.lacks_some_of(panes)
+            too_early = begins_empty and status.has_a_pane_before_first_event(panes)
+        yield turned_away or too_early or status.lacks_some_of(panes)
 
 
-def _with_true_certainty(movers: bytes, standing: Standing, query: Query, incomplete: bool) -> bytes:
+def _with_true_certainty(movers: bytes, status: RankingStatus, query: Query, incomplete: bool) -> bytes:
     """The cached bounds cover the events that were counted. A change is not certain if others could undo it."""
     panes, baseline = query.ranges
     lower_sides = {"rising": baseline, "falling": panes}
-    unsettled = [side for side, lower in lower_sides.items() if incomplete or not standing.has_passed(lower)]
+    unsettled = [side for side, lower in lower_sides.items() if incomplete or not status.has_passed(lower)]
     if not unsettled:
         return movers
     lists = msgspec.json.decode(movers, type=dict[str, list[dict[str, msgspec.Raw]]])
@@ -159,13 +159,13 @@ def _edges(windows: Windows, panes: range | None) -> dict[str, Any]:
     return {"start": iso_time(windows.pane_start_ms(panes.start)), "end": iso_time(windows.pane_start_ms(panes.stop))}
 
 
-def _freshness(standing: Standing) -> dict[str, Any]:
-    times_ms = {"watermark": standing.watermark_ms, "as_of": standing.as_of_ms}
+def _freshness(status: RankingStatus) -> dict[str, Any]:
+    times_ms = {"watermark": status.watermark_ms, "as_of": status.as_of_ms}
     return {name: None if time_ms is None else iso_time(time_ms) for name, time_ms in times_ms.items()}
 
 
-def _ranking_fields(standing: Standing) -> dict[str, Any]:
-    definition, windows = standing.definition, standing.definition.windows
+def _ranking_fields(status: RankingStatus) -> dict[str, Any]:
+    definition, windows = status.definition, status.definition.windows
     return {
         "name": definition.name,
         "source": definition.source,
@@ -174,6 +174,6 @@ def _ranking_fields(standing: Standing) -> dict[str, Any]:
         "capacity": definition.capacity,
         "window": None if windows.endless else msgspec.structs.asdict(windows) | {"pane_ms": windows.pane_ms},
         "history_ms": definition.history_ms,
-        **_edges(windows, standing.history or None),
-        **_freshness(standing),
+        **_edges(windows, status.history or None),
+        **_freshness(status),
     }

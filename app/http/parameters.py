@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
-from ...agents.serve.status import Standing
+from ...agents.serve.status import RankingStatus
 from ...agents.wire.messages import NO_GROUP, OVERFLOW_GROUP
 from ...config.values import duration_ms, nearest
 from ...sketches.items.codec import compose, encode_item
@@ -70,10 +70,10 @@ def readings(text: str, *, of_one_field: bool = False) -> tuple[bytes, ...]:
 
 class Parameters:
     def __init__(
-        self, pairs: Iterable[tuple[str, str]], names: Collection[str], standing: Standing, now_ms: int
+        self, pairs: Iterable[tuple[str, str]], names: Collection[str], status: RankingStatus, now_ms: int
     ) -> None:
         """In `names`, "group" stands for the parameters of the ranking's group fields."""
-        self._standing, self._definition, self._now_ms = standing, standing.definition, now_ms
+        self._status, self._definition, self._now_ms = status, status.definition, now_ms
         self._fields = [f"group.{name}" for name in self._definition.group_names]
         of_groups = [*self._fields, _OVERFLOW] if self._fields and "group" in names else []
         self._values = checked(pairs, {*names, *of_groups} - {"group"})
@@ -105,10 +105,10 @@ class Parameters:
             raise BadRequestError("at most 10 values of a group may read both as JSON and as text")
         return tuple(compose([Column.of(column) for column in zip(*rows, strict=True)]).to_list())
 
-    def panes(self, default: Callable[[Standing, int], range] = Standing.newest_window) -> range:
+    def panes(self, default: Callable[[RankingStatus, int], range] = RankingStatus.newest_window) -> range:
         windows, start_ms, end_ms = self._definition.windows, self._time_ms("from"), self._time_ms("to")
         if start_ms is None and end_ms is None:
-            return default(self._standing, self._now_ms)
+            return default(self._status, self._now_ms)
         if windows.endless:
             raise BadRequestError(f"{self._definition.name} has one window over all time: leave out from and to")
         if end_ms is None:

@@ -47,7 +47,7 @@ class Worker(mode.Service):
     def __init__(self, settings: Settings, roles: Collection[str], prepare: Prepare = prepare_topics) -> None:
         super().__init__()
         self._settings, self._roles, self._prepare = settings, roles, prepare
-        self._names, self._metrics, self._turn = Names(settings.id), Metrics(), threading.Lock()
+        self._names, self._metrics, self._compute_lock = Names(settings.id), Metrics(), threading.Lock()
         self._health = Health(now_ms, self._metrics, settings.flush_ms)
         self._cluster = KafkaCluster(settings.kafka, self._names)
         self._app = faust_app.make_app(settings.id, settings.http)
@@ -58,7 +58,7 @@ class Worker(mode.Service):
         if "merge" in roles:
             self._drives.append(self._drive("merge", self._open_merge))
         self._health.wait_for("our topics", lambda: self._topics is not None)
-        replica = Replica(settings, self._metrics, self._turn) if "serve" in roles else None
+        replica = Replica(settings, self._metrics, self._compute_lock) if "serve" in roles else None
         if replica:
             self._drives.append(self._drive("serve", partial(self._open_serve, replica)))
             self._health.wait_for("serve to catch up", lambda: replica.ready)
@@ -132,7 +132,7 @@ class Worker(mode.Service):
     def _set_up(self) -> OurTopics:
         topics = self._prepare(self._cluster, self._settings)
         if self._sources:
-            ledger = look_up_ledger(self._cluster, self._names, self._health.pulse(KAFKA).steps())
+            ledger = look_up_ledger(self._cluster, self._names, self._health.heartbeat(KAFKA).begin_work())
             refuse_changed(self._settings, ledger)
             for name, state in ledger.rankings.items():
                 if state.definition.source not in self._sources:
@@ -146,12 +146,12 @@ class Worker(mode.Service):
 
     def _open_count(self, source: str) -> Runner:
         settings, group = self._settings, self._names.count_group(source)
-        job = CountJob(settings, source, self._cluster, self._metrics, self._health.pulse(f"count.{source}"))
+        job = CountJob(settings, source, self._cluster, self._metrics, self._health.heartbeat(f"count.{source}"))
         reader = event_reader(settings, job.counting.decoder)
         session = KafkaSession(
             settings.kafka, group, settings.sources[source].topics, reader, self._ready_topics.record_limit
         )
-        return Runner(job, session, settings.flush_ms, now_ms, self._metrics, self._turn)
+        return Runner(job, session, settings.flush_ms, now_ms, self._metrics, self._compute_lock)
 
     def _open_merge(self) -> Runner:
         settings, names, topics = self._settings, self._names, self._ready_topics
@@ -166,14 +166,14 @@ class Worker(mode.Service):
         session = KafkaSession(
             settings.kafka, names.merge_group, [names.partials], self._cluster.reader(), topics.record_limit
         )
-        return Runner(job, session, settings.flush_ms, now_ms, self._metrics, self._turn)
+        return Runner(job, session, settings.flush_ms, now_ms, self._metrics, self._compute_lock)
 
     def _open_serve(self, replica: Replica) -> ServeAgent:
         return ServeAgent(self._settings, self._cluster, self._folder("serve"), replica, now_ms, self._metrics)
 
     def _folder(self, role: str) -> StoreFolder:
         folder, topics = self._settings.data_dir / self._settings.id / role, self._ready_topics
-        return StoreFolder(folder, topics.ids[self._names.panes], topics.tombstone_ms, self._health.pulse(role))
+        return StoreFolder(folder, topics.ids[self._names.panes], topics.tombstone_ms, self._health.heartbeat(role))
 
     @property
     def _ready_topics(self) -> OurTopics:

@@ -203,4 +203,4 @@ class Schedule(World):
         self.now_ms += 60_000
         rested = 0
         while rested < 5:
-            rested = 0 if any(agent.runner._step.full for agent in self.run(1).agents) else rested + 1
+            rested = 0 if any(agent.runner._task.full for agent in self.run(1).agents) else rested + 1

@@ -10,8 +10,7 @@ import pytest
 from tests.simulation import kafka
 from tests.simulation.kafka import Session
 from tests.simulation.schedule import Schedule
-from topstream.agents.merge import deferral as patience
-from topstream.agents.merge import due, step
+from topstream.agents.merge import deferral, due, step
 from topstream.agents.metrics.catalogue import Metrics
 from topstream.agents.panes import store
 from topstream.agents.runtime.runner import Runner, Stamped
@@ -37,8 +36,8 @@ def _skip_old_objects_in_garbage_collection():
 def tight_limits(monkeypatch):
     """So that values come in chunks, snapshots in parts, a flush leaves work for the next, and partials pile up."""
     monkeypatch.setattr(due, "_OPEN_IN_A_BACKLOG", 1)
-    monkeypatch.setattr(patience, "_FEW_SKETCHES", 1)
-    monkeypatch.setattr(patience, "_SHARE_OF_LAG", 2)
+    monkeypatch.setattr(deferral, "_FEW_SKETCHES", 1)
+    monkeypatch.setattr(deferral, "_SHARE_OF_LAG", 2)
     monkeypatch.setattr(kafka, "MAX_VALUE_BYTES", 150)
     monkeypatch.setattr(step, "_PARTITION_BUDGET", 3000)
 
@@ -73,9 +72,9 @@ def test_the_simulation_notices_when_stale_blocks_are_folded():
     class Forgetful(Runner):
         def fold(self, stamped):
             if (
-                self._step
+                self._task
                 and stamped.block.partition.topic == "events"
-                and stamped.block.partition in self._step.offsets
+                and stamped.block.partition in self._task.offsets
             ):
                 stamped = Stamped(self._epoch, stamped.block)
             super().fold(stamped)

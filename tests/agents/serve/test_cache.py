@@ -77,12 +77,12 @@ def test_a_failure_reaches_all_who_wait_and_is_not_kept(cache):
 def test_weights_are_near_the_memory_that_entries_take(tmp_path, grouped):
     with Rig(tmp_path, {"group_by": "g"}) as rig:
         rig.add([(T0, "a", 1, (0,))])
-        queries, standing = Queries(rig.replica), rig.replica.standing("top")
+        queries, status = Queries(rig.replica), rig.replica.status_of("top")
         tracemalloc.start()
         for n in range(600):
             panes = range(T0 // MINUTE + 97 * n, T0 // MINUTE + 100 * n + 50)
             group = encode([[n]]).to_list()[0] if grouped else None
-            queries.ask(standing, Query(Top(10), (panes,), (group,))).result.result()
+            queries.ask(status, Query(Top(10), (panes,), (group,))).result.result()
         taken = tracemalloc.get_traced_memory()[0]
         tracemalloc.stop()
         assert rig.metric("cache_entries") == 600

@@ -9,8 +9,7 @@ from tests.agents.serve.rig import DAY, HOUR, MINUTE, T0, Rig
 from tests.config.minimal import settings_with
 from tests.support.brokers import wait_until
 from tests.support.oracle import assert_true_to
-from topstream.agents.serve import queries
-from topstream.agents.serve import time_slices as stint
+from topstream.agents.serve import queries, time_slices
 from topstream.agents.serve.queries import Queries, Query
 from topstream.agents.serve.questions import Top
 from topstream.agents.wire.definition import define
@@ -142,7 +141,7 @@ def test_concurrent_misses_compute_once_and_a_full_queue_is_refused(tmp_path, mo
     with Rig(tmp_path) as rig, ThreadPoolExecutor(8) as clients:
         rig.add([(T0, "a")])
         rig.ask("top", k=9)
-        with rig.replica.turn:  # as an agent holds it
+        with rig.replica.compute_lock:  # as an agent holds it
             waiting = [clients.submit(rig.ask, "top", k=k) for k in (1, 1, 1, 1, 1, 1, 2, 3)]
             wait_until(lambda: rig.metric("cache_misses_total", kind="answer") == 9)
             refused = rig.reply("top", k=4)
@@ -153,13 +152,13 @@ def test_concurrent_misses_compute_once_and_a_full_queue_is_refused(tmp_path, mo
 
 
 def test_a_query_that_takes_too_long_is_stopped(tmp_path, monkeypatch):
-    monkeypatch.setattr(stint, "LONGEST_QUERY_S", -1)
+    monkeypatch.setattr(time_slices, "LONGEST_QUERY_S", -1)
     with Rig(tmp_path) as rig:
         assert "ask again" in rig.reply("top").body["error"]
 
 
 def test_answers_are_never_stale_while_late_events_race_with_queries(tmp_path, monkeypatch):
-    monkeypatch.setattr(stint, "_STRETCH_S", 0)  # the follower gets in at every step of a query
+    monkeypatch.setattr(time_slices, "_SLICE_S", 0)  # the follower gets in at every step of a query
     with Rig(tmp_path) as rig, ThreadPoolExecutor(3) as clients:
         rig.add([(T0 + n * MINUTE, n % 7) for n in range(6 * 60)])
         asker, done, served = Queries(rig.replica), threading.Event(), [len(rig.events)]
@@ -168,7 +167,7 @@ def test_answers_are_never_stale_while_late_events_race_with_queries(tmp_path, m
             query, asked = Query(Top(k), (range(T0 // MINUTE, (T0 + DAY) // MINUTE),), (b"",)), 0
             while not done.wait(0.001):
                 at_least, asked = served[-1], asked + 1
-                assert asker.ask(rig.replica.standing("top"), query).result.result().totals[0] >= at_least
+                assert asker.ask(rig.replica.status_of("top"), query).result.result().totals[0] >= at_least
             return asked
 
         askers = [clients.submit(keep_asking, k) for k in (1, 1, 10)]

@@ -53,7 +53,7 @@ def read_slowly(world, monkeypatch, sizes, probe):
 def test_count_lives_while_it_gets_on_through_a_backlog(world, monkeypatch, offsets_a_read, stalled):
     world.kafka.groups.clear()
     health = watching(world, "count")
-    job = CountJob(world.settings, "events", world.kafka, world.metrics, health.pulse("count"))
+    job = CountJob(world.settings, "events", world.kafka, world.metrics, health.heartbeat("count"))
     probes = read_slowly(world, monkeypatch, [offsets_a_read] * 20, lambda: stalls(health))
     session = Session(world.kafka, NAMES.count_group("events"), ["events"])
     session.poll()
@@ -73,7 +73,7 @@ def test_a_worker_lives_while_it_looks_for_changed_rankings_in_a_backlog(world, 
 def test_short_work_that_is_done_again_and_again_is_no_progress(world):
     health = watching(world, "count")
     for _ in range(40):
-        step = health.pulse("count").steps()
+        step = health.heartbeat("count").begin_work()
         world.now_ms += 1000
         step()
     assert stalls(health)
@@ -98,7 +98,7 @@ def test_checking_a_store_gets_time_by_its_size_and_is_done_once(world, tmp_path
         return database
 
     monkeypatch.setattr(sqlite3, "connect", traced)
-    folder = StoreFolder(tmp_path, "topic id", DAY_MS, health.pulse("merge"))
+    folder = StoreFolder(tmp_path, "topic id", DAY_MS, health.heartbeat("merge"))
     for partitions in [0], [], [0]:
         folder.keep(partitions, 0)
     folder.close()
@@ -107,7 +107,7 @@ def test_checking_a_store_gets_time_by_its_size_and_is_done_once(world, tmp_path
 
 def test_an_allowance_ends_with_its_work(world):
     health = watching(world, "merge")
-    with health.pulse("merge").allowing(DAY_MS):
+    with health.heartbeat("merge").allowing(DAY_MS):
         world.now_ms += 60_000
     assert not stalls(health)
     world.now_ms += 31_000

@@ -23,7 +23,7 @@ _COST_PER_SENT_BYTE = 8  # a flush reads and handles much more than it sends
 _TRIM_EVERY_MS = 300_000
 
 
-class MergeStep:
+class MergeTask:
     def __init__(
         self,
         job: "MergeJob",

@@ -61,7 +61,7 @@ def outcomes_of(block: Block, extraction: Extraction) -> dict[str, int]:
     return dict(zip(OUTCOMES, (*outcomes, len(block) - sum(outcomes)), strict=True))
 
 
-class CountStep:
+class CountTask:
     def __init__(
         self,
         counting: Counting,

@@ -19,7 +19,7 @@ class Heartbeat:
     def progress_ms(self) -> int:
         return min(self._clock(), self._alive_until_ms)
 
-    def steps(self) -> Callable[[], None]:
+    def begin_work(self) -> Callable[[], None]:
         """Begins some work. Call the result after each step of it.
 
         Short work doesn't count, or a start that fails and is tried again and again would look alive.

@@ -19,7 +19,10 @@ from .status import Outline, RankingStatus
 
 
 class Replica:
-    """Whoever uses the stores holds `compute_lock`. An outline is shown only after the cache has dropped what it outdates."""
+    """The panes of all partitions. Whoever uses their stores holds `compute_lock`.
+
+    A store's outline is shown only after the cache has dropped what that outline makes stale.
+    """
 
     def __init__(self, settings: Settings, metrics: Metrics, compute_lock: threading.Lock) -> None:
         self.cache, self.compute_lock = ResultCache(settings.cache, metrics), compute_lock

@@ -6,7 +6,7 @@ import pytest
 
 from tests.simulation.test_time import at, started
 from tests.simulation.world import NAMES
-from topstream.agents.merge import step
+from topstream.agents.merge import task
 
 GROUPS = 70
 DAY_S = 86_400
@@ -56,7 +56,7 @@ def test_an_alert_does_not_wait():
 
 
 def test_no_more_waits_than_the_limit(monkeypatch):
-    monkeypatch.setattr(step, "_FULL_BYTES", 8000)
+    monkeypatch.setattr(task, "_FULL_BYTES", 8000)
     assert [pane_writes(world) for world in replay([at(-DAY_S)] * 20)][14] >= 5
 
 

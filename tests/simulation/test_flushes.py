@@ -6,7 +6,7 @@ from tests.simulation.test_time import at, started, windows
 from tests.simulation.world import NAMES, World, make_settings
 from topstream.agents.decode.decoder import Decoder
 from topstream.agents.failures import UnavailableError
-from topstream.agents.merge import step
+from topstream.agents.merge import task
 
 
 def records_per_transaction(world):
@@ -25,8 +25,8 @@ def test_resetting_hopping_windows_of_many_groups():
 
 
 def test_late_events_in_long_hopping_windows(monkeypatch):
-    monkeypatch.setattr(step, "_FLUSH_BUDGET", 4 * 2**20)
-    monkeypatch.setattr(step, "_PARTITION_BUDGET", 2**20)
+    monkeypatch.setattr(task, "_FLUSH_BUDGET", 4 * 2**20)
+    monkeypatch.setattr(task, "_PARTITION_BUDGET", 2**20)
     world = started({"group_by": "item", "window": {"size": "100s", "step": "1s"}}, partitions=1, merge_partitions=4)
     world.produce("first", at(0))
     world.run(10)
@@ -38,7 +38,7 @@ def test_late_events_in_long_hopping_windows(monkeypatch):
 
 
 def test_a_backlog_of_reports_alone_takes_several_flushes(monkeypatch):
-    monkeypatch.setattr(step, "_PARTITION_BUDGET", 10_000)
+    monkeypatch.setattr(task, "_PARTITION_BUDGET", 10_000)
     world = World(make_settings({"top": {}}), merge_partitions=1)
     world.start("count")
     world.run(400).start("merge")

@@ -10,7 +10,7 @@ import pytest
 from tests.simulation import kafka
 from tests.simulation.kafka import Session
 from tests.simulation.schedule import Schedule
-from topstream.agents.merge import deferral, due, step
+from topstream.agents.merge import deferral, due, task
 from topstream.agents.metrics.catalogue import Metrics
 from topstream.agents.panes import store
 from topstream.agents.runtime.runner import Runner, Stamped
@@ -39,7 +39,7 @@ def tight_limits(monkeypatch):
     monkeypatch.setattr(deferral, "_FEW_SKETCHES", 1)
     monkeypatch.setattr(deferral, "_SHARE_OF_LAG", 2)
     monkeypatch.setattr(kafka, "MAX_VALUE_BYTES", 150)
-    monkeypatch.setattr(step, "_PARTITION_BUDGET", 3000)
+    monkeypatch.setattr(task, "_PARTITION_BUDGET", 3000)
 
 
 def live_all(seeds, kind=Schedule):

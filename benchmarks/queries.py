@@ -26,7 +26,7 @@ from topstream.agents.panes.rows import LEDGER_KEY, Change, Key, Kind, pane_valu
 from topstream.agents.runtime.clock import now_ms
 from topstream.agents.serve.replica import Replica
 from topstream.agents.wire.definition import define
-from topstream.agents.wire.messages import NO_GROUP, partition_of
+from topstream.agents.wire.keys import NO_GROUP, partition_of
 from topstream.agents.wire.packing import pack
 from topstream.app.http.api import add_api
 from topstream.app.http.guard import add_guard

@@ -1,4 +1,4 @@
-"""Count for one source: what lasts across rebalances."""
+"""The count job of one source lasts across rebalances. For each assignment it finds the offsets and starts a task."""
 
 from ...config.settings import Settings
 from ..decode.decoder import Decoder
@@ -20,7 +20,7 @@ def definitions_of(settings: Settings, source: str) -> list[Definition]:
 
 
 def refuse_changed(settings: Settings, ledger: Ledger) -> None:
-    """Old and new panes of a ranking that changed its meaning would be added up."""
+    """Refuses a ranking whose meaning has changed, since its old and new panes would be added up."""
     changed = [
         definition.name
         for source in settings.sources

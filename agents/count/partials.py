@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ...sketches.native.column import Column, Ints
+from ...sketches.native.column import Column, Floats, Ints
 from ...sketches.space_saving.bulk import sketch_runs, sort_into_runs
 from ..extract.rows import Rows
 from ..wire.definition import Definition
-from ..wire.messages import NO_GROUP, Partial, partition_of
+from ..wire.keys import NO_GROUP, PaneKey, partition_of
+from ..wire.messages import Partial
 
 _FULL_BYTES = 16 * 2**20
 _FIRST_TRY_BYTES = 2 * 2**20
@@ -19,8 +20,6 @@ _ROW_BYTES = 24
 _ROWS_PER_COUNTER = 4  # with fewer, taking a sketch up again would cost more than its rows do
 # Merge takes a partial whole, with the stored panes that it changes: this keeps that step small.
 _SKETCHES_PER_PARTIAL = 512
-
-Place = tuple[int, bytes]  # a pane and a group
 
 
 class PartialBuilder:
@@ -57,8 +56,8 @@ class PartialBuilder:
         self._start_empty()
         partition_of_group = cache(lambda group: partition_of(self._definition.name, group, self._partitions))
         by_partition: defaultdict[int, list[tuple[Any, ...]]] = defaultdict(list)
-        for place, counted in held.items():
-            by_partition[partition_of_group(place[1])].append(place + counted)
+        for key, counted in held.items():
+            by_partition[partition_of_group(key.group)].append(key + counted)
         most = max(1, _SKETCHES_PER_PARTIAL // len(self._definition.windows.panes_of(0)))
         for partition, rows in by_partition.items():
             for start in range(0, len(rows), most):
@@ -67,31 +66,37 @@ class PartialBuilder:
 
     def _start_empty(self) -> None:
         self._rows: list[Rows] = []
-        self._held: dict[Place, tuple[int, bytes]] = {}  # events and their sketch
+        self._held: dict[PaneKey, tuple[int, bytes]] = {}  # events and their sketch
         self._row_bytes, self._sketch_bytes, self._try_at_bytes = 0, 0, _FIRST_TRY_BYTES
 
     def _sketch(self, least_rows_each: int = 0) -> None:
-        """Turns the rows into sketches, if these would have so many rows on average."""
-        rows = self._rows
-        panes = self._definition.windows.panes_at(np.concatenate([part.times_ms for part in rows]))
-        groups = None if rows[0].groups is None else Column.joined([part.groups for part in rows])  # pyright: ignore
+        """Turns the gathered rows into sketches, unless these would have fewer than so many rows on average."""
+        times_ms = np.concatenate([part.times_ms for part in self._rows])
+        groups = [part.groups for part in self._rows if part.groups is not None]
+        panes, groups = self._definition.windows.panes_at(times_ms), Column.joined(groups) if groups else None
         order, runs = _runs_of(panes, groups)
-        if len(panes) < least_rows_each * (len(runs) - 1):
-            self._try_at_bytes = least_rows_each * (len(runs) - 1) * self._row_bytes // len(panes) * 2
+        if len(panes) < (wanted_rows := least_rows_each * (len(runs) - 1)):
+            self._try_at_bytes = 2 * wanted_rows * self._row_bytes // len(panes)
             return
-        items = Column.joined([part.items for part in rows])
-        weights = None if rows[0].weights is None else np.concatenate([part.weights for part in rows])  # pyright: ignore
-        rows.clear()
-        firsts = runs[:-1] if order is None else order[runs[:-1]]
-        if order is not None:
-            items, weights = items.take(order), None if weights is None else weights[order]
-        names = [NO_GROUP] * len(firsts) if groups is None else groups.take(firsts).to_list()
-        places = list(zip(panes[firsts].tolist(), names, strict=True))
-        before = [self._held.get(place, (0, b"")) for place in places] if self._held else []
+        first_rows = runs[:-1] if order is None else order[runs[:-1]]
+        names = [NO_GROUP] * len(first_rows) if groups is None else groups.take(first_rows).to_list()
+        self._add_runs(list(map(PaneKey, panes[first_rows].tolist(), names)), runs, *self._take_rows(order))
+
+    def _take_rows(self, order: Ints | None) -> tuple[Column, Floats | None]:
+        """The items and weights of the gathered rows, in this order. The rows are freed."""
+        items = Column.joined([part.items for part in self._rows])
+        weights = [part.weights for part in self._rows if part.weights is not None]
+        weights = np.concatenate(weights) if weights else None
+        self._rows, self._row_bytes = [], 0
+        return (items, weights) if order is None else (items.take(order), None if weights is None else weights[order])
+
+    def _add_runs(self, keys: list[PaneKey], runs: Ints, items: Column, weights: Floats | None) -> None:
+        """Counts each run of items into the sketch of its key."""
+        before = [self._held.get(key, (0, b"")) for key in keys] if self._held else []
         events, earlier = np.diff(runs) + ([each[0] for each in before] or 0), [each[1] for each in before]
         sketches = sketch_runs(items, weights, runs, self._definition.capacity, earlier)
-        self._held.update(zip(places, zip(events.tolist(), sketches.to_list(), strict=True), strict=True))
-        self._row_bytes, self._sketch_bytes = 0, self._sketch_bytes + len(sketches.data) - sum(map(len, earlier))
+        self._held.update(zip(keys, zip(events.tolist(), sketches.to_list(), strict=True), strict=True))
+        self._sketch_bytes += len(sketches.data) - sum(map(len, earlier))
 
 
 def _runs_of(panes: Ints, groups: Column | None) -> tuple[Ints | None, Ints]:

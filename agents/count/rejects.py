@@ -20,8 +20,8 @@ def reject_records(topic: str, block: Block, rejects: Rejects, most_bytes: int) 
 
 def unreadable_record(topic: str, partition: Partition, batch: UnreadableBatch) -> Record:
     """One reject for a whole record batch. It has no value, as none could be read."""
-    place = [("offset", b"%d" % batch.first_offset), ("offsets", b"%d" % batch.offsets)]
-    return Record(topic, ANY_PARTITION, None, b"", _headers(partition, batch.reason) + place)
+    offsets = [("offset", b"%d" % batch.first_offset), ("offsets", b"%d" % batch.offsets)]
+    return Record(topic, ANY_PARTITION, None, b"", _headers(partition, batch.reason) + offsets)
 
 
 def _headers(partition: Partition, reason: str) -> list[tuple[str, bytes]]:

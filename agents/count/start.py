@@ -66,7 +66,10 @@ class StartFinder:
         source: SourceState | None,
         now_ms: int,
     ) -> PartitionProgress:
-        """No event is counted twice. Merge notices from the reports whatever is skipped, and marks its windows."""
+        """Finds the start of a partition whose committed offset is missing or can't be trusted.
+
+        It never goes back to an event that was counted. If it skips some, merge sees that and marks their windows.
+        """
 
         def at(offset: int) -> PartitionProgress:
             return PartitionProgress(offset, topic_id, now_ms)
@@ -103,11 +106,11 @@ class StartFinder:
             )
 
     def _look_up_ledger(self, session: Session) -> Ledger:
-        """Merge's backlog can take longer to read than the group waits for a member that doesn't poll."""
-        step = self._heartbeat.begin_work()
+        """Reads the ledger, and polls the group meanwhile: merge's backlog can take longer than the group waits."""
+        beat = self._heartbeat.begin_work()
 
         def stay_in_the_group() -> None:
-            step()
+            beat()
             if session.poll():
                 raise AbortedError("its partitions have changed")
 

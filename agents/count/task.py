@@ -35,7 +35,7 @@ _EVENTS_TO_SEE_A_FIELD = 100
 
 @dataclass
 class Counting:
-    """What the steps of one source share."""
+    """What the tasks of one source share."""
 
     source_name: str
     source: Source
@@ -93,7 +93,7 @@ class CountTask:
         return self._bytes >= min(_FULL_BYTES, self._limits.flush_bytes)
 
     def has_news(self, now_ms: int) -> bool:
-        """Silence is news too: it is reports that let idle time pass."""
+        """A flush is due now and then even with no events, because only reports move the time of an idle source."""
         return bool(self._progress) and (bool(self._outcomes) or abs(now_ms - self._reported_ms) >= self._quiet_ms)
 
     def prepare(self, block: Block) -> bool:

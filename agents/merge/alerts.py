@@ -13,7 +13,7 @@ from ...sketches.windows import iso_time
 from ..panes.ledger import RankingState
 from ..panes.rows import Change, Key, Kind
 from ..panes.views import View, batches, edges_of, group_fields, views
-from ..wire.messages import OVERFLOW_GROUP
+from ..wire.keys import OVERFLOW_GROUP, WindowKey
 from ..wire.packing import pack, unpack
 from ..wire.records import Record
 from ..wire.snapshots import VERSION, Alert
@@ -31,14 +31,14 @@ class Alerts:
     def __init__(self, output: Output, state: RankingState) -> None:
         self._output, self._state, self._definition = output, state, state.definition
         self._closed_below = state.closed_below
-        self._passed_before: dict[tuple[int, bytes], set[bytes]] = {}
+        self._passed_before: dict[WindowKey, set[bytes]] = {}
         self._told: defaultdict[bytes, set[bytes]] = defaultdict(set)
 
     def remember(self, amended: Iterable[View]) -> None:
         """Call it before late events reach the store: only what they push over the line is news."""
         for batch in batches(filter(self._is_past, amended)) if self._definition.alert else ():
             for view, items in zip(batch, self._passing(batch), strict=True):
-                self._passed_before[view.window, view.group] = set(items)
+                self._passed_before[view.key] = set(items)
 
     def judge(self, batch: list[View], first_open: int) -> Iterator[Record]:
         if not (self._definition.alert or self._state.firing):
@@ -60,13 +60,13 @@ class Alerts:
         fired = [item for item in passing if item not in old]
         if self._is_past(view):  # the window that would resolve it has closed already
             told = self._told[view.group]  # once for all the hopping windows that the same events amend
-            told.update(self._passed_before.get((view.window, view.group), ()))
+            told.update(self._passed_before.get(view.key, ()))
             fired = [item for item in fired if item not in told]
             told.update(fired)
             yield from self._announce("firing", view, fired)
             if fired:
-                newest_closed = self._closed_below[0] - (view.group >= self._closed_below[1])
-                later = next(views(self._output.store, self._state, [(newest_closed, view.group)]))
+                newest_closed = self._closed_below.window - (view.group >= self._closed_below.group)
+                later = next(views(self._output.store, self._state, [WindowKey(newest_closed, view.group)]))
                 yield from self._announce("resolved", later, fired)
             return
         firing = old | {item: max(view.window, old.get(item, view.window)) for item in passing}

@@ -1,7 +1,7 @@
-"""When merging is better put off.
+"""Decides when merge defers its flush.
 
 A flush writes each changed pane whole. In a backlog that changes many, they would soon be written again, so the
-partials pile up until a window closes. Events that are late already then show at most a tenth later.
+partials pile up until a window closes. Results wait for at most a tenth of the age that their events have already.
 """
 
 from ..panes.ledger import Ledger
@@ -19,7 +19,7 @@ class Deferral:
         self.start_over()
 
     def start_over(self) -> None:
-        """For when nothing waits any more."""
+        """Forgets the messages that have been noted. Call it once all of them are merged."""
         self._urgent, self._sketches, self._since_ms = False, 0, 0
         self._sources: set[str] = set()
 

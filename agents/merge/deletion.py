@@ -16,7 +16,7 @@ _ROWS_AT_ONCE = 4000
 def expire(output: Output, state: RankingState, clock_ms: int) -> Iterator[Record]:
     """A pane stays until its windows and the quiet one after them have closed, however old its last write."""
     store, name, windows = output.store, state.definition.name, state.definition.windows
-    below = windows.panes_of(state.closed_below[0] - 1).start
+    below = windows.panes_of(state.closed_below.window - 1).start
     changes = []
     for pane in store.panes_written_before(name, clock_ms - state.definition.history_ms, _ROWS_AT_ONCE, below):
         if len(changes) >= _ROWS_AT_ONCE:
@@ -42,8 +42,8 @@ def erase(output: Output, state: RankingState) -> Generator[Record, None, bool]:
     }
     edges = edges_of(windows, {window for window, _ in published})
     for window, group in sorted(published):
-        place = (group_fields(definition, group), edges[window][0])
-        yield from output.snapshot_values(state, window, group, place, [None])
+        group_and_start = (group_fields(definition, group), edges[window][0])
+        yield from output.snapshot_values(state, window, group, group_and_start, [None])
     yield from output.write(panes)
     if len(panes) == most:
         return False

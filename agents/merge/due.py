@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from ..panes.ledger import BEFORE_ALL, RankingState
 from ..panes.store import PaneStore
 from ..panes.views import View, views
-from ..panes.window_keys import Place, held_places, places_from
+from ..panes.window_keys import held_keys, keys_from
+from ..wire.keys import WindowKey
 from .hot_panes import SKETCH_COST, HotPanes
 
 _OPEN_IN_A_BACKLOG = 64  # snapshots of one ranking, in one flush of one partition
@@ -23,11 +24,13 @@ class Due:
     def amended(self) -> Iterator[View]:
         """Closed windows that late events changed, and the quiet window after a group that they brought in."""
         closed_below, windows = self._state.closed_below, self._windows
-        changed = {place for place in self._changed(range(BEFORE_ALL, closed_below[0] + 1)) if place < closed_below}
-        late_below = windows.panes_of(closed_below[0]).start
-        quiet = {(windows.windows_of(pane).stop, group) for pane, group in self._hot.added if pane < late_below}
-        places = sorted(changed | {place for place in quiet if place < closed_below})
-        yield from (view for view in self._views(places) if (view.window, view.group) in changed or not view.sketches)
+        changed = {key for key in self._changed(range(BEFORE_ALL, closed_below.window + 1)) if key < closed_below}
+        late_below = windows.panes_of(closed_below.window).start
+        quiet = {
+            WindowKey(windows.windows_of(pane).stop, group) for pane, group in self._hot.added if pane < late_below
+        }
+        keys = sorted(changed | {key for key in quiet if key < closed_below})
+        yield from (view for view in self._views(keys) if view.key in changed or not view.sketches)
 
     def closing(self, budget: int) -> Iterator[View]:
         """Windows that the watermark has passed, for the groups in them or in the window before.
@@ -35,14 +38,14 @@ class Due:
         It stops when the budget is spent, so that the transaction ends in time. The next flush goes on from there.
         """
         state, first_open = self._state, self._state.first_open
-        places = held_places(self._store, state.definition, state.closed_below, first_open, with_quiet=True)
-        for view in self._views(places):
+        keys = held_keys(self._store, state.definition, state.closed_below, first_open, with_quiet=True)
+        for view in self._views(keys):
             if budget <= 0:
-                state.closed_below = (view.window, view.group)
+                state.closed_below = view.key
                 return
             budget -= view.size + self.view_cost
             yield view
-        state.closed_below = (first_open, b"")
+        state.closed_below = WindowKey(first_open)
 
     def open(self, budget: int, *, backlog: bool) -> Iterator[View]:
         """Changed open windows. A hopping window waits until events reach its last step.
@@ -55,38 +58,38 @@ class Due:
             return
         newest_pane, first_open = self._store.newest_pane(state.definition.name), state.first_open
         stop = max(first_open, self._windows.windows_of(newest_pane or 0).start) + 1
-        changed: set[Place] = set()
-        for place in self._changed(range(first_open, stop)):
-            changed.add(place)
+        changed: set[WindowKey] = set()
+        for key in self._changed(range(first_open, stop)):
+            changed.add(key)
             if backlog and len(changed) > _OPEN_IN_A_BACKLOG and not state.definition.alert:
                 state.refresh_open_snapshots()
                 changed = set()
                 break
         yield from self._views(sorted(changed))
         if state.stale_from:
-            start = max(state.stale_from, (first_open, b""))
-            stale = held_places(self._store, state.definition, start, stop, with_quiet=False)
-            stale = self._views(place for place in stale if place not in changed)
+            start = max(state.stale_from, WindowKey(first_open))
+            stale = held_keys(self._store, state.definition, start, stop, with_quiet=False)
+            stale = self._views(key for key in stale if key not in changed)
             yield from self._refreshed(stale, budget, _OPEN_IN_A_BACKLOG if backlog else math.inf)
 
     def _refreshed(self, stale: Iterator[View], budget: int, most: float) -> Iterator[View]:
         state = self._state
         for count, view in enumerate(stale):
             if budget <= 0 or count >= most:
-                state.stale_from = (view.window, view.group)
+                state.stale_from = view.key
                 return
             budget -= view.size + self.view_cost
             yield view
-        state.stale_from, state.stale_again = (BEFORE_ALL, b"") if state.stale_again else None, False
+        state.stale_from, state.stale_again = WindowKey(BEFORE_ALL) if state.stale_again else None, False
 
-    def _changed(self, wanted: range) -> Iterator[Place]:
+    def _changed(self, wanted: range) -> Iterator[WindowKey]:
         """In these windows, some more than once."""
         panes = range(self._windows.panes_of(wanted.start).start, self._windows.panes_of(wanted.stop - 1).stop)
         for pane, group in self._hot.changed:
             if pane in panes:
-                yield from ((window, group) for window in self._windows.windows_of(pane) if window in wanted)
+                yield from (WindowKey(window, group) for window in self._windows.windows_of(pane) if window in wanted)
 
-    def _views(self, places: Iterable[Place]) -> Iterator[View]:
+    def _views(self, keys: Iterable[WindowKey]) -> Iterator[View]:
         """Nothing for a window that has lost a pane to `history`: what is left would replace a true snapshot."""
-        first_whole: Place = (self._windows.windows_of(self._state.floor_pane - 1).stop, b"")
-        return views(self._store, self._state, places_from(first_whole, places))
+        first_whole = WindowKey(self._windows.windows_of(self._state.floor_pane - 1).stop)
+        return views(self._store, self._state, keys_from(first_whole, keys))

@@ -11,13 +11,14 @@ from ..panes.ledger import BEFORE_ALL, RankingState
 from ..panes.rows import Change, Key, Kind, events_of, pane_value, sketch_of
 from ..panes.store import PaneStore
 from ..panes.views import batches
-from ..wire.messages import OVERFLOW_GROUP, Partial
+from ..wire.keys import OVERFLOW_GROUP, PaneKey, WindowKey
+from ..wire.messages import Partial
 
 SKETCH_COST = 2000  # handling a sketch at all takes about as long as merging this many bytes
 
 
 class _Hot(msgspec.Struct, gc=False):
-    place: tuple[int, bytes]
+    key: PaneKey
     sketches: list[bytes]
     events: int = 0
     size: int = 0
@@ -34,17 +35,17 @@ class HotPanes:
     def __init__(self, store: PaneStore, state: RankingState, partitions: int) -> None:
         self._store, self._state, self._name = store, state, state.definition.name
         self._limit = group_limit(state.definition.max_groups, partitions)
-        self._hot: dict[tuple[int, bytes], _Hot] = {}
+        self._hot: dict[PaneKey, _Hot] = {}
         self._overflow: dict[int, _Hot] = {}
         self._room: dict[int, int] = {}
         self._filled: set[int] = set()
-        self._to_publish: set[tuple[int, bytes]] = set()
+        self._to_publish: set[WindowKey] = set()
         self._clock_ms = 0
-        self.added: list[tuple[int, bytes]] = []  # each pane with a group that is new to it
+        self.added: list[PaneKey] = []  # each pane with a group that is new to it
         self.late_events = self.expired_events = self.overflow_events = 0
 
     @property
-    def changed(self) -> Collection[tuple[int, bytes]]:
+    def changed(self) -> Collection[PaneKey]:
         """Each pane and group."""
         return self._hot.keys()
 
@@ -52,23 +53,23 @@ class HotPanes:
         """Returns what merging and publishing it will cost, in bytes, beyond its own size."""
         windows, floor, cost = self._state.definition.windows, self._state.floor_pane, 0
         self._clock_ms = max(self._clock_ms, partial.clock_ms)
-        late_below = BEFORE_ALL if partial.forwarded else windows.panes_of(self._state.closed_below[0] - 1).stop
-        places, newest = list(zip(partial.panes, partial.groups, strict=True)), self._newest_pane
-        cold = [place for place in places if floor <= place[0] <= newest and place not in self._hot]
+        late_below = BEFORE_ALL if partial.forwarded else windows.panes_of(self._state.closed_below.window - 1).stop
+        keys, newest = list(map(PaneKey, partial.panes, partial.groups)), self._newest_pane
+        cold = [key for key in keys if floor <= key.pane <= newest and key not in self._hot]
         stored = dict(zip(cold, self._store.values(self._name, cold), strict=True))
-        for place, events, sketch in zip(places, partial.events, partial.sketches, strict=True):
-            if place[0] < floor:
+        for key, events, sketch in zip(keys, partial.events, partial.sketches, strict=True):
+            if key.pane < floor:
                 self.expired_events += events
                 continue
             cost += SKETCH_COST // 8
-            if not (hot := self._hot.get(place)):
-                hot = self._begin(place, stored.get(place))
-                merges = self._merges_to_publish(*place) if windows.hopping else 1
+            if not (hot := self._hot.get(key)):
+                hot = self._begin(key, stored.get(key))
+                merges = self._merges_to_publish(*key) if windows.hopping else 1
                 cost += (max(hot.old_size, len(sketch)) + SKETCH_COST) * merges
             hot.events += events
             hot.sketches.append(sketch)
             hot.size += len(sketch)
-            if place[0] < late_below:
+            if key.pane < late_below:
                 self.late_events += events
         return cost
 
@@ -79,7 +80,7 @@ class HotPanes:
             changes = []
             for hot, sketch in zip(batch, merged, strict=True):
                 value = pane_value(self._clock_ms, hot.events, sketch)
-                changes.append(Change(Key(Kind.PANE, self._name, *hot.place), value, hot.old_size))
+                changes.append(Change(Key(Kind.PANE, self._name, *hot.key), value, hot.old_size))
                 hot.sketches.clear()
             yield changes
         if self._filled:
@@ -108,10 +109,10 @@ class HotPanes:
         """A late event in hopping windows has all the panes of all its windows merged again."""
         windows = self._state.definition.windows
         held = windows.windows_of(pane)
-        last = max(windows.windows_of(max(pane, self._newest_pane)).start, self._state.closed_below[0])
+        last = max(windows.windows_of(max(pane, self._newest_pane)).start, self._state.closed_below.window)
         begun = range(held.start, min(held.stop, last + 1))
         before = len(self._to_publish)
-        self._to_publish.update((window, group) for window in begun)
+        self._to_publish.update(WindowKey(window, group) for window in begun)
         return 1 + (len(self._to_publish) - before) * len(windows.panes_of(0))
 
     @cached_property
@@ -119,15 +120,15 @@ class HotPanes:
         newest = self._store.newest_pane(self._name)
         return BEFORE_ALL if newest is None else newest
 
-    def _begin(self, place: tuple[int, bytes], stored: bytes | None) -> _Hot:
+    def _begin(self, key: PaneKey, stored: bytes | None) -> _Hot:
         if stored:
-            hot = _Hot(place, [sketch_of(stored)], events_of(stored), len(stored), len(stored))
-        elif self._admit(*place):
-            hot = _Hot(place, [])
-            self.added.append(place)
+            hot = _Hot(key, [sketch_of(stored)], events_of(stored), len(stored), len(stored))
+        elif self._admit(*key):
+            hot = _Hot(key, [])
+            self.added.append(key)
         else:
-            return self._overflow.setdefault(place[0], _Hot((place[0], OVERFLOW_GROUP), []))
-        self._hot[place] = hot
+            return self._overflow.setdefault(key.pane, _Hot(PaneKey(key.pane, OVERFLOW_GROUP), []))
+        self._hot[key] = hot
         return hot
 
     def _admit(self, pane: int, group: bytes) -> bool:

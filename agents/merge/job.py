@@ -1,7 +1,6 @@
-"""Merge across rebalances: its pane stores, and rebuilding them."""
+"""The merge job lasts across rebalances. For each assignment it opens the pane stores and starts a task."""
 
 import math
-from contextlib import AbstractContextManager
 
 from ..failures import UnavailableError
 from ..metrics.catalogue import Metrics
@@ -44,15 +43,12 @@ class MergeJob:
         logs = self.cluster.log_ranges([Partition(topic, number) for topic in topic_ids for number in numbers])
         ends = {partition: log.stop for partition, log in logs.items()}
         outbox = Outbox(names.partials, self._partitions, session.sender, session.limits.value_bytes)
-        merging = Merging(names, outbox, session.limits, self._refresh_ms)
-        with self.rebuilding_on_damage():
+        merging = Merging(names, self.cluster, self.folder, self.metrics, outbox, session.limits, self._refresh_ms)
+        with merging.rebuilding_on_damage():
             stores = self.folder.keep(numbers, now_ms)
             if any(store.next_offset > ends[Partition(names.panes, number)] for number, store in stores.items()):
                 raise StaleStoreError("it is ahead of its topic")
-            return MergeTask(self, merging, stores, ends, topic_ids, session.reader, now_ms)
+            return MergeTask(merging, stores, ends, topic_ids, session.reader, now_ms)
 
     def close(self) -> None:
         self.folder.close()
-
-    def rebuilding_on_damage(self) -> AbstractContextManager[None]:
-        return self.folder.rebuilding_on_damage(self.name, self.names.panes)

@@ -6,6 +6,7 @@ from ..panes.ledger import Ledger, RankingState
 from ..panes.store import ALL_NUMBERS, PaneStore
 from ..panes.views import View, batches, snapshots_of, views
 from ..wire.definition import Definition
+from ..wire.keys import WindowKey
 from ..wire.snapshots import Encoded
 
 
@@ -19,10 +20,10 @@ class PartitionLeaders:
             begun = range(ALL_NUMBERS.start, windows.pane_at(ledger.clock_ms) + 1)
             if (newest_pane := store.newest_pane(definition.name, begun)) is None:
                 continue
-            for window in {state.closed_below[0] - 1, max(state.first_open, windows.windows_of(newest_pane).start)}:
+            for window in {state.closed_below.window - 1, max(state.first_open, windows.windows_of(newest_pane).start)}:
                 if windows.panes_of(window).start >= state.floor_pane:
                     groups = store.largest_groups(definition.name, windows.panes_of(window), definition.gauge_groups)
-                    for batch in batches(views(store, state, [(window, group) for group in groups])):
+                    for batch in batches(views(store, state, [WindowKey(window, group) for group in groups])):
                         self.note(
                             state, batch, snapshots_of(batch, definition, state.first_open, ledger.revision, now_ms)
                         )

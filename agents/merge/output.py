@@ -36,19 +36,21 @@ class Output:
         return records_of(changes, partition, self.revision, self.value_bytes, self.least_chunk_bytes)
 
     def snapshots(self, state: RankingState, batch: list[View], snapshots: list[Encoded]) -> Iterator[Record]:
-        """In parts if they are large."""
+        """The records of some snapshots. One that is too large for a record goes in parts."""
         for view, snapshot in zip(batch, snapshots, strict=True):
-            place, values = (snapshot.group, snapshot.start), [snapshot.json]
+            group_and_start, values = (snapshot.group, snapshot.start), [snapshot.json]
             if len(snapshot.json) > self.value_bytes:
                 values = [_encode(part) for part in _parts(read_snapshot(snapshot.json), self.value_bytes)]
                 state.has_parts = True
-            if state.has_parts:
-                yield from self.snapshot_values(state, view.window, view.group, place, values)
-            else:
-                yield self._record(state, place, 1, snapshot.json)
+            yield from self.snapshot_values(state, view.window, view.group, group_and_start, values)
 
     def snapshot_values(
-        self, state: RankingState, window: int, group: bytes, place: tuple[Any, Any], values: Sequence[bytes | None]
+        self,
+        state: RankingState,
+        window: int,
+        group: bytes,
+        group_and_start: tuple[Any, Any],
+        values: Sequence[bytes | None],
     ) -> Iterator[Record]:
         """Parts that an earlier revision had beyond these get tombstones."""
         name = state.definition.name
@@ -60,15 +62,11 @@ class Output:
                 yield from self.write([Change(key, pack(len(values)) if values[1:] else None, len(stored or b""))])
             values = [*values, *[None] * (old_parts - len(values))]
         for part, value in enumerate(values, start=1):
-            yield self._record(state, place, part, value)
+            yield Record(self.names.snapshots, self.partition, _encode((name, *group_and_start, part)), value)
 
     def alert(self, alert: Alert) -> Record:
         key = _encode((alert.ranking, alert.group, alert.item))
         return Record(self.names.alerts, self.partition, key, _encode(alert))
-
-    def _record(self, state: RankingState, place: tuple[Any, Any], part: int, value: bytes | None) -> Record:
-        key = _encode((state.definition.name, place[0], place[1], part))
-        return Record(self.names.snapshots, self.partition, key, value)
 
 
 def _parts(snapshot: Snapshot, most_bytes: int) -> list[Snapshot]:

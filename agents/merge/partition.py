@@ -4,16 +4,21 @@ import itertools
 import logging
 from collections import Counter, deque
 from collections.abc import Generator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
+from ..metrics.catalogue import Metrics
+from ..panes.folder import StoreFolder
 from ..panes.ledger import Ledger, RankingState
 from ..panes.rows import LEDGER_KEY, Change
 from ..panes.store import PaneStore
 from ..panes.views import batches, snapshots_of
 from ..runtime.limits import WriteLimits
+from ..runtime.ports import Cluster
 from ..wire.blocks import Block
 from ..wire.chunks import Assembler
-from ..wire.messages import OVERFLOW_GROUP, Message, Outbox, Partial, Reset, deliveries, partition_of
+from ..wire.keys import OVERFLOW_GROUP, partition_of
+from ..wire.messages import Message, Outbox, Partial, Reset, deliveries
 from ..wire.names import Names
 from ..wire.packing import pack
 from ..wire.records import Record
@@ -34,12 +39,18 @@ _COUNTER_BYTES = 32  # about what a counter takes in a stored sketch
 
 @dataclass(frozen=True)
 class Merging:
-    """What the partitions of one step share."""
+    """What the partitions of one task share."""
 
     names: Names
+    cluster: Cluster
+    folder: StoreFolder
+    metrics: Metrics
     outbox: Outbox
     limits: WriteLimits
     refresh_ms: float  # open snapshots are published at least this often, or their topic's retention would take them
+
+    def rebuilding_on_damage(self) -> AbstractContextManager[None]:
+        return self.folder.rebuilding_on_damage("merge", self.names.panes)
 
 
 class MergePartition:
@@ -105,7 +116,7 @@ class MergePartition:
         return cost
 
     def _has_windows_to_close(self) -> bool:
-        return any(state.closed_below[0] < state.first_open for state in self.ledger.rankings.values())
+        return any(state.closed_below.window < state.first_open for state in self.ledger.rankings.values())
 
     def _take_messages(self, budget: int) -> tuple[dict[str, HotPanes], int]:
         """Stops at a reset, which gets flushes of its own."""

@@ -1,7 +1,6 @@
 """Merge: restore the owned partitions' stores from `<id>.panes`, then take blocks of partials and flush."""
 
 from collections.abc import Generator, Mapping
-from typing import TYPE_CHECKING
 
 from ..panes.changelog import Follower
 from ..panes.store import PaneStore
@@ -11,9 +10,6 @@ from ..wire.records import Record
 from .partition import MergePartition, Merging
 from .reporting import report, withdraw
 from .waiting import Waiting
-
-if TYPE_CHECKING:
-    from .job import MergeJob
 
 _FULL_BYTES = 256 * 2**20  # of waiting messages, in scratch files
 # In bytes of sketches. One bounds the memory of a flush, the other keeps it inside the transaction's timeout.
@@ -26,7 +22,6 @@ _TRIM_EVERY_MS = 300_000
 class MergeTask:
     def __init__(
         self,
-        job: "MergeJob",
         merging: Merging,
         stores: Mapping[int, PaneStore],
         ends: Mapping[Partition, int],
@@ -35,7 +30,7 @@ class MergeTask:
         now_ms: int,
     ) -> None:
         """`ends` has the high watermarks of these stores' partitions, in the topics of both partials and panes."""
-        self._job, self._merging, self._stores, self._reader = job, merging, stores, reader
+        self._merging, self._stores, self._reader = merging, stores, reader
         self._outbox, self._ends, self.topic_ids = merging.outbox, ends, topic_ids
         self._stored_offsets = {number: store.ledger().resume_offset for number, store in stores.items()}
         self._partitions: dict[int, MergePartition] = {}
@@ -44,7 +39,7 @@ class MergeTask:
         self._unrestored = {
             partition: (end, Follower(stores[partition.number]))
             for partition, end in ends.items()
-            if partition.topic == job.names.panes and stores[partition.number].next_offset < end
+            if partition.topic == merging.names.panes and stores[partition.number].next_offset < end
         }
         reader.assign({partition: stores[partition.number].next_offset for partition in self._unrestored})
         self._begin_if_restored(now_ms)
@@ -66,14 +61,14 @@ class MergeTask:
 
     def fold(self, block: Block, now_ms: int) -> None:
         if block.partition.topic == self._outbox.topic:
-            with self._job.rebuilding_on_damage():
+            with self._merging.rebuilding_on_damage():
                 self._partitions[block.partition.number].fold(block, now_ms)
             if sum(each.waiting.size_bytes for each in self._partitions.values()) >= _FULL_BYTES:
                 for each in self._partitions.values():
                     each.behind |= bool(each.waiting)
         elif block.partition in self._unrestored:
             end, follower = self._unrestored[block.partition]
-            with self._job.rebuilding_on_damage():
+            with self._merging.rebuilding_on_damage():
                 follower.follow(block, now_ms)
                 if block.next_offset >= end:
                     del self._unrestored[block.partition]
@@ -83,7 +78,7 @@ class MergeTask:
         due = [number for number, each in self._partitions.items() if each.has_news(now_ms)]
         cost, self._flushed = 0, []
         budget = min(_FLUSH_BUDGET, _COST_PER_SENT_BYTE * self._merging.limits.flush_bytes)
-        with self._job.rebuilding_on_damage():
+        with self._merging.rebuilding_on_damage():
             for number in due:
                 if cost >= budget:
                     self._partitions[number].behind = True
@@ -93,27 +88,31 @@ class MergeTask:
                 self._partitions[number] = self._partitions.pop(number)  # the others go first next time
 
     def committed(self, tracked: Mapping[Partition, int], now_ms: int) -> None:
-        with self._job.rebuilding_on_damage():
+        with self._merging.rebuilding_on_damage():
             for number in self._flushed:
-                self._stores[number].commit(tracked[Partition(self._job.names.panes, number)] + 1, now_ms, at_end=True)
+                self._stores[number].commit(
+                    tracked[Partition(self._merging.names.panes, number)] + 1, now_ms, at_end=True
+                )
             self._report()
-        self._job.folder.note_success()
+        self._merging.folder.note_success()
         if abs(now_ms - self._trimmed_ms) >= _TRIM_EVERY_MS:
             self._trimmed_ms = now_ms
             merged = {number: each.ledger.resume_offset for number, each in self._partitions.items()}
-            self._job.cluster.trim({Partition(self._outbox.topic, number): offset for number, offset in merged.items()})
+            self._merging.cluster.trim(
+                {Partition(self._outbox.topic, number): offset for number, offset in merged.items()}
+            )
 
     def close(self) -> None:
         for each in self._partitions.values():
             each.waiting.close()
-        withdraw(self._job.metrics)
+        withdraw(self._merging.metrics)
 
     def _begin_if_restored(self, now_ms: int) -> None:
         if self._unrestored:
             return
         topic, partitions = self._outbox.topic, {}
         for number, store in self._stores.items():
-            ledger, waiting = store.ledger(), Waiting(self._job.folder.scratch_file)
+            ledger, waiting = store.ledger(), Waiting(self._merging.folder.scratch_file)
             ledger.attach(self.topic_ids[topic], self._ends[Partition(topic, number)])
             partitions[number] = MergePartition(self._merging, number, store, ledger, waiting, now_ms)
         self._partitions = partitions
@@ -121,7 +120,5 @@ class MergeTask:
         self._report()
 
     def _report(self) -> None:
-        report(self._job.metrics, self._partitions)
-        self._job.metrics.state_bytes.labels(self._job.name).set(
-            sum(store.size_bytes for store in self._stores.values())
-        )
+        report(self._merging.metrics, self._partitions)
+        self._merging.metrics.state_bytes.labels("merge").set(sum(store.size_bytes for store in self._stores.values()))

@@ -17,7 +17,7 @@ class _Entry(NamedTuple):
 
 
 class Waiting:
-    """They lie in a scratch file, which starts afresh each time that the last one is taken."""
+    """A queue of messages in a scratch file, which starts afresh each time that the last one is taken."""
 
     def __init__(self, new_file: Callable[[], IO[bytes]]) -> None:
         self._new_file, self._file = new_file, new_file()
@@ -34,7 +34,7 @@ class Waiting:
 
     @property
     def next_reset(self) -> Reset | None:
-        """The next message, if it is one."""
+        """The next message if it is a reset, or else None."""
         return self._entries[0].reset if self._entries else None
 
     def resume_offset(self, next_offset: int) -> int:

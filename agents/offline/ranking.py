@@ -10,8 +10,9 @@ from ..merge.hot_panes import HotPanes
 from ..panes.ledger import RankingState
 from ..panes.store import ALL_NUMBERS, PaneStore
 from ..panes.views import batches, snapshots_of, views
-from ..panes.window_keys import held_places
+from ..panes.window_keys import held_keys
 from ..wire.definition import define
+from ..wire.keys import WindowKey
 from ..wire.messages import Partial
 from ..wire.snapshots import Encoded
 
@@ -35,8 +36,8 @@ class OfflineRanking:
         """A closed snapshot of each window and group that holds anything, oldest first."""
         self._drain()
         definition = self._state.definition
-        places = held_places(self._store, definition, (ALL_NUMBERS.start, b""), ALL_NUMBERS.stop, with_quiet=False)
-        all_views = views(self._store, self._state, places)
+        keys = held_keys(self._store, definition, WindowKey(ALL_NUMBERS.start), ALL_NUMBERS.stop, with_quiet=False)
+        all_views = views(self._store, self._state, keys)
         for batch in batches(all_views):
             yield from snapshots_of(batch, definition, first_open=ALL_NUMBERS.stop, revision=0, now_ms=now_ms)
 

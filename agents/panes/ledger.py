@@ -1,28 +1,32 @@
-"""All that one merge partition knows besides its panes. It is the last thing that each flush writes."""
+"""The ledger is all that one merge partition knows besides its panes. Each flush writes it last."""
 
 import msgspec
 
 from ...sketches.windows import MIN_TIME_MS
 from ..wire.definition import Definition
+from ..wire.keys import WindowKey
 from ..wire.messages import Message, Partial, Progress, Reset
 from ..wire.records import MAX_VALUE_BYTES
 from .watermark import SourceState, Span
 
 BEFORE_ALL = -(2**52)  # lower than the number of any pane or window
+_FIRST_KEY = WindowKey(BEFORE_ALL)
 _MAX_GAPS = 32
 
 
 class RankingState(msgspec.Struct):
+    """How far one ranking has got in one merge partition."""
+
     definition: Definition
     watermark_ms: int | None = None
     # Closed snapshots have been published for everything below this window and group.
-    closed_below: tuple[int, bytes] = (BEFORE_ALL, b"")
+    closed_below: WindowKey = _FIRST_KEY
     floor_pane: int = BEFORE_ALL  # the one after the newest expired pane
-    gaps_ms: list[Span] = []  # event times of which the ranking may have missed events, in order
-    firing: int = 0
+    gaps_ms: list[Span] = []  # spans of event time in which the ranking may have missed events, in order
+    firing: int = 0  # how many alerts are firing
     has_parts: bool = False  # some snapshot was too large for one record
     # Open snapshots from this window and group on may be out of date, and with `stale_again` so may earlier ones.
-    stale_from: tuple[int, bytes] | None = None
+    stale_from: WindowKey | None = None
     stale_again: bool = False
     refreshed_ms: int = 0  # when all open snapshots were last due, by count's clock
     first_ms: int | None = None  # the time of its source's first event, before which nothing is known
@@ -49,7 +53,7 @@ class RankingState(msgspec.Struct):
     def refresh_open_snapshots(self) -> None:
         """Makes all of them due, whether or not their panes change."""
         self.stale_again = self.stale_from is not None
-        self.stale_from = self.stale_from or (BEFORE_ALL, b"")
+        self.stale_from = self.stale_from or _FIRST_KEY
 
     def note_loss(self, span: Span) -> None:
         """Events of these times are gone, which the open snapshots have to say even if nothing else changes."""

@@ -72,8 +72,8 @@ class PaneStore:
             raise DamagedError("the checksum of a pane's age does not match")
         return [row[0] for row in rows]
 
-    def places(self, ranking: str, numbers: range) -> Iterator[tuple[int, bytes]]:
-        """The number and group of each pane, in order."""
+    def pane_keys(self, ranking: str, numbers: range) -> Iterator[tuple[int, bytes]]:
+        """Each pane with each of its groups, in order."""
         return self._select("number, grp", Kind.PANE, ranking, numbers, "ORDER BY number, grp")
 
     def groups(self, ranking: str, numbers: range, first: bytes) -> Iterator[bytes]:
@@ -92,12 +92,12 @@ class PaneStore:
                 return
             bounds["first"] = last + b"\0"
 
-    def values(self, ranking: str, places: Sequence[tuple[int, bytes]]) -> Iterator[bytes | None]:
+    def values(self, ranking: str, keys: Sequence[tuple[int, bytes]]) -> Iterator[bytes | None]:
         """The pane of each number and group."""
         query = f"""SELECT checksum, value FROM (VALUES {{}}) LEFT JOIN rows
             ON kind = {Kind.PANE:d} AND ranking = ? AND number = column1 AND grp = column2"""
-        rows = bulk.select(self._database, query, 2, list(chain.from_iterable(places)), ranking)
-        for (number, group), (checksum, value) in zip(places, rows, strict=True):
+        rows = bulk.select(self._database, query, 2, list(chain.from_iterable(keys)), ranking)
+        for (number, group), (checksum, value) in zip(keys, rows, strict=True):
             is_absent = checksum is None and value is None
             yield None if is_absent else _verified(Kind.PANE, ranking, number, group, checksum, value)
 

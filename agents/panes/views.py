@@ -7,16 +7,14 @@ from typing import Any, Protocol, TypeVar
 import msgspec
 
 from ...sketches.items.codec import decode
-from ...sketches.space_saving.bulk import top_runs
+from ...sketches.space_saving.bulk import rank_runs
 from ...sketches.windows import Windows, iso_time
 from ..wire.definition import Definition
-from ..wire.entry_lists import entry_lists
-from ..wire.messages import NO_GROUP, OVERFLOW_GROUP
+from ..wire.keys import NO_GROUP, OVERFLOW_GROUP, WindowKey
 from ..wire.snapshots import VERSION, Encoded, Snapshot
 from .ledger import RankingState
 from .rows import Kind, events_of, sketch_of
 from .store import PaneStore
-from .window_keys import Place
 
 _BATCH_BYTES = 4 * 2**20
 _BATCH_VIEWS = 256
@@ -32,7 +30,7 @@ Run = TypeVar("Run", bound=_Sized)
 
 
 class View(msgspec.Struct, gc=False):
-    """One group in one window."""
+    """The sketches of one group in one window, read from its panes."""
 
     window: int
     group: bytes
@@ -41,36 +39,25 @@ class View(msgspec.Struct, gc=False):
     size: int = 0
     incomplete: bool = False
 
-
-def views(store: PaneStore, state: RankingState, places: Iterable[Place]) -> Iterator[View]:
-    """The places must come in the order of their windows."""
-    name, windows, places = state.definition.name, state.definition.windows, iter(places)
-    while some := list(islice(places, _BATCH_VIEWS)):
-        reach = range(windows.panes_of(some[0][0]).start, windows.panes_of(some[-1][0]).stop)
-        full = set(store.numbers(Kind.FULL, name, reach) if state.definition.group_names else ())
-        if (
-            not windows.hopping
-            and not full
-            and not (state.missed_some_of(reach) or state.precedes_first_event(reach.start))
-        ):
-            for (window, group), value in zip(some, store.values(name, some), strict=True):
-                if value:
-                    yield View(window, group, [sketch_of(value)], events_of(value), len(value))
-                else:
-                    yield View(window, group, [])
-        else:
-            yield from (_view(store, state, window, group, full) for window, group in some)
+    @property
+    def key(self) -> WindowKey:
+        return WindowKey(self.window, self.group)
 
 
-def _view(store: PaneStore, state: RankingState, window: int, group: bytes, full: set[int]) -> View:
-    panes = state.definition.windows.panes_of(window)
-    found = dict(store.scan(state.definition.name, panes, group))
-    turned_away = group != OVERFLOW_GROUP and not full.intersection(panes) <= found.keys()
-    too_early = state.precedes_first_event(panes.start) and panes.start not in found
-    values, incomplete = found.values(), turned_away or too_early or state.missed_some_of(panes)
-    return View(
-        window, group, [*map(sketch_of, values)], sum(map(events_of, values)), sum(map(len, values)), incomplete
-    )
+def views(store: PaneStore, state: RankingState, keys: Iterable[WindowKey]) -> Iterator[View]:
+    """Reads the view of each key. The keys must come in the order of their windows."""
+    name, windows, keys = state.definition.name, state.definition.windows, iter(keys)
+    while some := list(islice(keys, _BATCH_VIEWS)):
+        spans = [windows.panes_of(key.window) for key in some]
+        full = set(store.numbers(Kind.FULL, name, range(spans[0].start, spans[-1].stop)))
+        values = store.values(name, [(pane, key.group) for key, span in zip(some, spans, strict=True) for pane in span])
+        for (window, group), span in zip(some, spans, strict=True):
+            found = {pane: value for pane, value in zip(span, values, strict=False) if value}
+            turned_away = group != OVERFLOW_GROUP and not full.intersection(span) <= found.keys()
+            too_early = span.start not in found and state.precedes_first_event(span.start)
+            incomplete, panes = turned_away or too_early or state.missed_some_of(span), found.values()
+            sketches = list(map(sketch_of, panes))
+            yield View(window, group, sketches, sum(map(events_of, panes)), sum(map(len, panes)), incomplete)
 
 
 def batches(runs: Iterable[Run]) -> Iterator[list[Run]]:
@@ -90,9 +77,9 @@ def snapshots_of(
     batch: list[View], definition: Definition, first_open: int, revision: int, now_ms: int
 ) -> list[Encoded]:
     published_at, name = iso_time(now_ms), definition.name
-    tops = top_runs([view.sketches for view in batch], definition.capacity, definition.k)
+    tops = rank_runs([view.sketches for view in batch], definition.capacity, definition.k)
     snapshots, edges = [], edges_of(definition.windows, {view.window for view in batch})
-    for view, total, unlisted_max, items in zip(batch, tops.totals, tops.unlisted_max, entry_lists(tops), strict=True):
+    for view, top in zip(batch, tops, strict=True):
         start, end = edges[view.window]
         group, status = group_fields(definition, view.group), "closed" if view.window < first_open else "open"
         snapshot = Snapshot(
@@ -106,12 +93,12 @@ def snapshots_of(
             revision=revision,
             part=1,
             parts=1,
-            total=total,
-            unlisted_max=unlisted_max,
+            total=top.total,
+            unlisted_max=top.unlisted_max,
             incomplete=view.incomplete,
-            items=items,  # pyright: ignore[reportArgumentType]
+            items=top.entries,
         )
-        snapshots.append(Encoded(_encode(snapshot), group, start, status, total))
+        snapshots.append(Encoded(_encode(snapshot), group, start, status, top.total))
     return snapshots
 
 

@@ -1,4 +1,4 @@
-"""Signs of life from within one long call, during which an agent commits nothing."""
+"""Heartbeats tell the liveness probe that an agent is at work during one long call, in which it commits nothing."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,7 +9,7 @@ _LONG_MS = 10_000
 
 
 class Heartbeat:
-    """One thread works, and any may read `progress_ms`."""
+    """One agent's heartbeat. Its own thread beats, and any thread may read `progress_ms`."""
 
     def __init__(self, clock: Clock = now_ms) -> None:
         self._clock = clock
@@ -20,21 +20,21 @@ class Heartbeat:
         return min(self._clock(), self._alive_until_ms)
 
     def begin_work(self) -> Callable[[], None]:
-        """Begins some work. Call the result after each step of it.
+        """Returns the function to call after each piece of some long work.
 
         Short work doesn't count, or a start that fails and is tried again and again would look alive.
         """
         long_from_ms = self._clock() + _LONG_MS
 
-        def step() -> None:
+        def beat() -> None:
             if (time_ms := self._clock()) >= long_from_ms:
                 self._alive_until_ms = time_ms
 
-        return step
+        return beat
 
     @contextmanager
     def allowing(self, duration_ms: int) -> Iterator[None]:
-        """For work that shows no steps: it counts as progress while it lasts, but for no longer than this."""
+        """Counts work that can't beat as progress while it lasts, but for no longer than `duration_ms`."""
         self._alive_until_ms = self._clock() + duration_ms
         try:
             yield

@@ -77,15 +77,17 @@ class Job(Protocol):
 
 
 class Stamped(NamedTuple):
+    """A block with the epoch in which it was read. A block from an earlier epoch is dropped."""
+
     epoch: int
     block: Block
 
 
 class Runner:
-    """One thread calls it. A call that raises UnavailableError has lost nothing: go on after a pause.
+    """Runs count or merge on one thread. A call that raises UnavailableError has lost nothing: go on after a pause.
 
-    `turn` is held while computing. Runners that share it take turns in long stretches, where Python's own lock
-    would make one wait milliseconds for each row that it reads from SQLite.
+    It holds `compute_lock` while it computes. Agents that share this lock run for long stretches each. With Python's
+    own lock alone, one would wait milliseconds for every row that it reads from SQLite.
     """
 
     def __init__(
@@ -206,12 +208,12 @@ class Runner:
             task.committed(tracked, self._clock())
         self.lag.note_done(_positions(task))
         self._aborts = 0
-        if self._stuck_on.isdisjoint(task.offsets):  # else it commits only that it has got nowhere
+        if self._stuck_on.isdisjoint(task.offsets):  # a commit is progress only if no partition is stuck
             self.progress_ms = self._clock()
         self._metrics.flush_seconds.labels(self._job.name).observe((self._clock() - began_ms) / 1000)
 
     def _check_topics(self, task: Task) -> None:
-        """Offsets that were read from a topic of the same name, but another id, have skipped its first records."""
+        """Aborts if a topic was created again, since offsets from the old one would skip records of the new one."""
         for topic, topic_id in self._job.cluster.topic_ids(task.topic_ids.keys()).items():
             if topic_id != task.topic_ids[topic]:
                 raise AbortedError(f"the topic {topic} has been deleted")

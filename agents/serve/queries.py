@@ -1,4 +1,4 @@
-"""Answers: from the cache on the caller's thread, or else computed on a thread of their own."""
+"""Answers queries, from the cache on the caller's thread, or else by computing them on a thread of their own."""
 
 import logging
 import threading
@@ -12,7 +12,7 @@ from ...sketches.space_saving.ranked import Number
 from ..failures import UnavailableError
 from ..panes.store import DAMAGE
 from ..wire.definition import Definition
-from ..wire.messages import partition_of
+from ..wire.keys import partition_of
 from .cache.covers import Cover, Scope
 from .cache.results import Found
 from .questions import Bounds, Groups, Question
@@ -30,7 +30,7 @@ _THREADS = 8  # they take turns, so that a long query holds up no short one
 class Query(NamedTuple):
     question: Question
     ranges: tuple[range, ...]  # of panes
-    groups: tuple[bytes | None, ...]  # readings of one group: the first that has a pane is meant. None is all groups
+    groups: tuple[bytes | None, ...]  # what a typed group can mean; the first with a pane is chosen. None is all groups
 
 
 class Answer(NamedTuple):
@@ -77,8 +77,8 @@ class Queries:
             raise UnavailableError(f"a pane is damaged ({damage})") from None
         finally:
             self._room.release()
-        readings = query.question.readings if isinstance(query.question, Bounds) else ()
-        return answer, sum(len(part or b"") for part in (answer.json, *query.groups, *readings))
+        meanings = query.question.meanings if isinstance(query.question, Bounds) else ()
+        return answer, sum(len(part or b"") for part in (answer.json, *query.groups, *meanings))
 
     def _answer(self, definition: Definition, query: Query, slices: TimeSlices, live: bool) -> Answer:
         question: Any = query.question

@@ -23,6 +23,8 @@ class Findings(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Top:
+    """The top k items of a range."""
+
     k: int
 
     def answer(self, spans: Spans, panes: range) -> Findings:
@@ -34,6 +36,8 @@ class Top:
 
 @dataclass(frozen=True, slots=True)
 class Groups:
+    """The k heaviest groups of a range."""
+
     k: int
 
     def answer(self, spans: Spans, panes: range) -> Findings:
@@ -48,13 +52,17 @@ class Groups:
 
 @dataclass(frozen=True, slots=True)
 class Bounds:
-    """Of the first reading that the range is known to hold. If there is none, the bounds are true for each."""
+    """The bounds of one item, in all and step by step.
 
-    readings: tuple[bytes, ...]
+    What a user typed can have several `meanings`, such as 200 and "200". The first that the range is known to hold is
+    chosen. If it holds none, the bounds are true for each.
+    """
+
+    meanings: tuple[bytes, ...]
     most_steps: int
 
     def answer(self, spans: Spans, panes: range) -> Findings:
-        windows, items = spans.definition.windows, Column.of(self.readings)
+        windows, items = spans.definition.windows, Column.of(self.meanings)
         edges = _step_edges(windows, panes, self.most_steps)
         lowers, uppers = np.zeros((2, len(edges) - 1, len(items)))
         totals, has_panes = np.zeros(len(edges) - 1), False
@@ -72,13 +80,16 @@ class Bounds:
             dict(zip(("start", "end", "lower", "upper", "total"), (*ends, *numbers), strict=True))
             for ends, *numbers in zip(pairwise(times), *map(plain, columns), strict=False)
         ]
-        fields = {"item": decode(self.readings[chosen]), "lower": lower, "upper": upper, "steps": steps}
+        fields = {"item": decode(self.meanings[chosen]), "lower": lower, "upper": upper, "steps": steps}
         return Findings(fields, [total], has_panes)
 
 
 @dataclass(frozen=True, slots=True)
 class Movers:
-    """Every item with a counter in either range is a candidate. The other range bounds it, listed there or not."""
+    """The items that rose and fell most against a baseline.
+
+    Every item with a counter in either range is a candidate. The other range bounds it, listed there or not.
+    """
 
     k: int
 
@@ -113,7 +124,7 @@ Question = Top | Groups | Bounds | Movers
 
 
 def _step_edges(windows: Windows, panes: range, most_steps: int) -> list[int]:
-    """Steps are made of whole spans where that costs no more than two thirds of them."""
+    """Cuts a range into steps. They are whole spans, which are cached, if that leaves a third of `most_steps`."""
     if not panes:
         return [panes.start]
     needed = -(-len(panes) // most_steps)

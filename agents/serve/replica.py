@@ -59,7 +59,7 @@ class Replica:
                 self.ready, self.stores = False, {}  # the store may hold half of the block
                 raise
             if ready:
-                self.cache.invalidate(_places(changes, number))
+                self.cache.invalidate(_changed_scopes(changes, number))
                 for name, state in before.rankings.items():
                     if name not in ledger.rankings or ledger.rankings[name].definition != state.definition:
                         self.cache.clear(name)
@@ -95,7 +95,7 @@ def _ledger_after(ledger: Ledger, changes: Sequence[Change]) -> Ledger:
     return ledger
 
 
-def _places(changes: Sequence[Change], partition: int) -> Iterator[tuple[str, Scope, int]]:
+def _changed_scopes(changes: Sequence[Change], partition: int) -> Iterator[tuple[str, Scope, int]]:
     for change in changes:
         if (key := change.key).kind in (Kind.PANE, Kind.FULL):
             yield key.ranking, key.group if key.kind == Kind.PANE else partition, key.number

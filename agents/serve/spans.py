@@ -11,7 +11,7 @@ from ...sketches.windows import DAY_MS, HOUR_MS, Windows
 from ..panes.rows import Key, Kind, sketch_of
 from ..panes.store import PaneStore
 from ..wire.definition import Definition
-from ..wire.messages import NO_GROUP, OVERFLOW_GROUP, partition_of
+from ..wire.keys import NO_GROUP, OVERFLOW_GROUP, partition_of
 from .cache.covers import Cover
 from .cache.results import ResultCache
 from .time_slices import TimeSlices

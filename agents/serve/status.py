@@ -1,4 +1,7 @@
-"""Where a ranking stands over all partitions: all of an answer that can change while its panes do not."""
+"""A ranking's status over all partitions: its watermark, its history and its gaps.
+
+These parts of an answer can change while its panes do not, so they are never cached.
+"""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -10,7 +13,7 @@ from ..wire.definition import Definition
 
 
 class Held(NamedTuple):
-    """Of one ranking's panes in one store."""
+    """The numbers of the oldest and the newest pane that one store holds of one ranking."""
 
     oldest: int
     newest: int
@@ -18,7 +21,7 @@ class Held(NamedTuple):
 
 
 class Outline(NamedTuple):
-    """What can be told of one store without reading it."""
+    """A summary of one store, kept in memory so that the event loop can read it without the compute lock."""
 
     ledger: Ledger
     held: dict[str, Held]
@@ -35,7 +38,7 @@ class Outline(NamedTuple):
 
 
 class RankingStatus:
-    """Each partition learns of a ranking, and forgets one that is reset, in its own time."""
+    """One ranking at one moment. Partitions learn of a new ranking, or of a reset, at different times."""
 
     def __init__(self, definition: Definition, outlines: Sequence[Outline]) -> None:
         self.definition, self._ledgers = definition, [outline.ledger for outline in outlines]

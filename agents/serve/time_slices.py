@@ -1,4 +1,4 @@
-"""How a query shares the stores and the processor: in short stretches, between which the agents get their turn."""
+"""A query holds the compute lock in time slices of a few milliseconds, so that the agents run in between."""
 
 import threading
 import time
@@ -15,7 +15,7 @@ _REST_S = 0.0002  # Python's locks are not fair: a waiting thread needs a moment
 
 
 class TimeSlices:
-    """All queries share `gate`, so that however many there are, only one at a time competes with the agents."""
+    """The time slices of one query. All queries share `gate`, so only one at a time competes with the agents."""
 
     def __init__(self, replica: Replica, gate: threading.Lock) -> None:
         self.stores, self._replica, self._gate = replica.stores, replica, gate
@@ -32,7 +32,7 @@ class TimeSlices:
         self._gate.release()
 
     def check(self) -> None:
-        """To be called before each use of the stores, with no cursor open."""
+        """Ends the slice if its time is up. Call it before each use of the stores, with no cursor open."""
         if time.monotonic() > self._slice_end_s:
             with self.aside():
                 time.sleep(_REST_S)

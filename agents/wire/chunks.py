@@ -40,15 +40,16 @@ class Assembler:
         self._unfinished: dict[Hashable, _Unfinished] = {}
 
     def add(self, stream: Hashable, offset: int, chunk: bytes) -> tuple[int, bytes] | None:
-        """For a value's last chunk, gives the offset of its first and the value. Only streams may interleave."""
+        """Takes a chunk. If it completes a value, returns the offset of that value's first chunk, and the value.
+
+        The chunks of different streams may be interleaved, but not those of one stream.
+        """
         if chunk and VERSION < chunk[0] <= _LAST_POSSIBLE_VERSION:
             raise FatalError(f"a newer topstream wrote to our topics (format version {chunk[0]}): upgrade this one")
         if len(chunk) < _HEADER.size or chunk[0] != VERSION:
             raise ValueError("topstream did not write it")
         _, revision, index, count = _HEADER.unpack_from(chunk)
         value = self._unfinished.pop(stream, None)
-        if index == 0 and count == 1:
-            return offset, chunk[_HEADER.size :]
         if index == 0:
             value = _Unfinished(offset, revision)
         if value is None or (value.revision, len(value.parts)) != (revision, index):

@@ -1,7 +1,6 @@
-"""What travels on `<id>.partials`. Merge needs no settings of its own: it learns each ranking from these."""
+"""The messages from count to merge, which travel on `<id>.partials`."""
 
 import logging
-import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -14,9 +13,6 @@ from .packing import pack, unpack
 from .records import MAX_VALUE_BYTES, Record
 
 logger = logging.getLogger(__name__)
-
-NO_GROUP = b""
-OVERFLOW_GROUP = b"\xff"  # no list item starts like this
 
 
 class Partial(msgspec.Struct, tag="partial"):
@@ -55,7 +51,7 @@ class Mark(msgspec.Struct):
 
 
 class Progress(msgspec.Struct, tag="progress"):
-    """Follows, on every partition, the partials that it covers."""
+    """A count worker's report of how far it has read. It goes to every partition, after the partials that it covers."""
 
     source: str
     clock_ms: int
@@ -65,19 +61,16 @@ class Progress(msgspec.Struct, tag="progress"):
 
 
 class Reset(msgspec.Struct, tag="reset"):
+    """Tells merge to delete a ranking."""
+
     ranking: str
 
 
 Message = Partial | Progress | Reset
 
 
-def partition_of(ranking: str, group: bytes, partitions: int) -> int:
-    """Where a group's partials, panes and snapshots go. Stored panes depend on it: it must never change."""
-    return (zlib.crc32(group, zlib.crc32(ranking.encode())) * 0x9E3779B1 & 0xFFFFFFFF) * partitions >> 32
-
-
 class Outbox(NamedTuple):
-    """Addresses messages. `sender` is unique to a producer, which keeps its chunks apart from those of others."""
+    """Turns messages into records. `sender` is unique to a producer, and keeps its chunks apart from others."""
 
     topic: str
     partitions: int

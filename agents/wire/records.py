@@ -1,4 +1,4 @@
-"""What is written to Kafka, and where."""
+"""A record that is to be written to Kafka."""
 
 import msgspec
 

@@ -16,7 +16,7 @@ from ...agents.serve.queries import Answer, Queries, Query
 from ...agents.serve.questions import Bounds, Groups, Movers, Top
 from ...agents.serve.replica import Replica
 from ...agents.serve.status import RankingStatus
-from ...agents.wire.messages import NO_GROUP
+from ...agents.wire.keys import NO_GROUP
 from ...agents.wire.snapshots import VERSION
 from ...config.values import nearest
 from ...sketches.windows import Windows, iso_time
@@ -32,7 +32,7 @@ def _top(given: Parameters, status: RankingStatus) -> Query:
 
 
 def _item(given: Parameters, _: RankingStatus) -> Query:
-    return Query(Bounds(given.item(), given.begin_work()), (given.panes(),), given.groups())
+    return Query(Bounds(given.item(), given.steps()), (given.panes(),), given.groups())
 
 
 def _movers(given: Parameters, status: RankingStatus) -> Query:

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from ...agents.serve.status import RankingStatus
-from ...agents.wire.messages import NO_GROUP, OVERFLOW_GROUP
+from ...agents.wire.keys import NO_GROUP, OVERFLOW_GROUP
 from ...config.values import duration_ms, nearest
 from ...sketches.items.codec import compose, encode_item
 from ...sketches.native.column import Column

@@ -2,6 +2,7 @@
 
 import argparse
 import faulthandler
+import logging
 import multiprocessing
 import os
 import sys
@@ -12,8 +13,13 @@ from tests.fuzz.targets import TARGETS, fuzz
 from topstream.sketches.native.compiler import CHECKED
 
 
+def prepare_process():
+    faulthandler.enable()
+    logging.disable(logging.WARNING)  # of each reject
+
+
 def passes(target, seconds, seed):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), faulthandler.enable) as process:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), prepare_process) as process:
         run = process.submit(fuzz, target, seconds, seed)
     if failure := run.exception():
         print(f"{target}: FAILED with seed {seed}\n{''.join(format_exception(failure))}", flush=True)

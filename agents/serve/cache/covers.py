@@ -33,12 +33,12 @@ class Covers:
 
     def add(self, key: Hashable, ranking: str, covers: Sequence[Cover]) -> None:
         self._filed[key] = (ranking, covers, serial := next(self._serials))
-        for scope, half, reach in _places(covers):
+        for scope, half, reach in _filings(covers):
             insort(self._halves.setdefault((ranking, scope), {}).setdefault(half, []), (reach, serial, key))
 
     def remove(self, key: Hashable) -> None:
         ranking, covers, serial = self._filed.pop(key)
-        for scope, half, reach in _places(covers):
+        for scope, half, reach in _filings(covers):
             halves = self._halves[ranking, scope]
             del halves[half][bisect_left(halves[half], (reach, serial))]
             if not halves[half]:
@@ -50,7 +50,7 @@ class Covers:
         keys = set()
         if halves := self._halves.get((ranking, scope)):
             for level in range(_LEVELS):
-                half, reach = _place(level, pane)
+                half, reach = _half_and_reach(level, pane)
                 if filed := halves.get(half):
                     keys.update(key for _, _, key in filed[bisect_left(filed, (reach,)) :])
         return keys
@@ -60,13 +60,13 @@ class Covers:
         return [key for key, filed in self._filed.items() if ranking in (None, filed[0])]
 
 
-def _places(covers: Sequence[Cover]) -> Iterator[tuple[Scope, _Half, int]]:
+def _filings(covers: Sequence[Cover]) -> Iterator[tuple[Scope, _Half, int]]:
     for scope, panes in covers:
         if panes:
             level = max(1, ((panes[0] - BEFORE_ALL) ^ (panes[-1] - BEFORE_ALL)).bit_length()) - 1
-            yield from ((scope, *_place(level, end)) for end in {panes[0], panes[-1]})
+            yield from ((scope, *_half_and_reach(level, end)) for end in {panes[0], panes[-1]})
 
 
-def _place(level: int, pane: int) -> tuple[_Half, int]:
+def _half_and_reach(level: int, pane: int) -> tuple[_Half, int]:
     shifted = (pane - BEFORE_ALL) >> level
     return (level, shifted), pane if shifted & 1 else -pane

@@ -72,11 +72,11 @@ class ResultCache:
                 self._drop([found.key])
         found.result.set_exception(error)
 
-    def invalidate(self, places: Iterable[tuple[str, Scope, int]]) -> None:
+    def invalidate(self, changed: Iterable[tuple[str, Scope, int]]) -> None:
         """Drops what covers these rankings, scopes and panes. A result that is under way will not be kept."""
-        for place in set(places) if self._covers else ():
+        for scope_and_pane in set(changed) if self._covers else ():
             with self._lock:
-                if keys := self._covers.covering(*place):
+                if keys := self._covers.covering(*scope_and_pane):
                     self._drop(keys)
 
     def clear(self, ranking: str | None = None) -> None:

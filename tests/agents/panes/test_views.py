@@ -8,8 +8,9 @@ from topstream.agents.panes.ledger import RankingState
 from topstream.agents.panes.rows import Change, Key, Kind, pane_value
 from topstream.agents.panes.store import PaneStore
 from topstream.agents.panes.views import views
-from topstream.agents.panes.window_keys import held_places
+from topstream.agents.panes.window_keys import held_keys
 from topstream.agents.wire.definition import define
+from topstream.agents.wire.keys import WindowKey
 from topstream.config.loading import parse_job
 
 GROUPS = [b"", b"a", b"b"]
@@ -40,14 +41,16 @@ def test_a_window_is_listed_with_the_groups_that_it_or_the_one_before_holds(plac
         if (window, group) >= start
         and any((pane, group) in places for pane in range((window - quiet) * step, window * step + size))
     ]
-    assert list(held_places(store_of(places), definition_of(*shape), start, stop, with_quiet=quiet)) == expected
+    assert (
+        list(held_keys(store_of(places), definition_of(*shape), WindowKey(*start), stop, with_quiet=quiet)) == expected
+    )
 
 
 def test_the_first_groups_of_a_hopping_window_take_no_more_steps_when_more_follow():
     def steps(groups):
         store, taken = store_of(product(range(5), (b"%05d" % group for group in range(groups)))), []
         store._database.set_progress_handler(lambda: taken.append(1), 100)
-        places = held_places(store, definition_of(5, 1), (0, b""), 1, with_quiet=False)
+        places = held_keys(store, definition_of(5, 1), WindowKey(0, b""), 1, with_quiet=False)
         assert len(list(views(store, RankingState(definition_of(5, 1)), islice(places, 10)))) == 10
         return len(taken)
 
@@ -56,14 +59,14 @@ def test_the_first_groups_of_a_hopping_window_take_no_more_steps_when_more_follo
 
 def test_many_groups_of_a_hopping_window_come_once_each_and_in_order():
     places = {(pane, b"%d" % group) for pane in range(3) for group in range(0, 2000, pane + 2)} | {(1, b"\xff")}
-    found = held_places(store_of(places), definition_of(3, 1), (0, b"11"), 1, with_quiet=False)
+    found = held_keys(store_of(places), definition_of(3, 1), WindowKey(0, b"11"), 1, with_quiet=False)
     assert list(found) == sorted({(0, group) for _, group in places if group >= b"11"})
 
 
 @given(st.sets(PLACES), st.sets(st.integers(0, 12), max_size=2), SHAPES, st.integers(0, 120))
 def test_a_view_holds_its_own_panes_however_many_are_asked_for(places, full, shape, windows):
     size, step = shape
-    asked = [(window, group) for window in range(12 - windows, 12) for group in GROUPS]
+    asked = [WindowKey(window, group) for window in range(12 - windows, 12) for group in GROUPS]
     found = views(store_of(places, full), RankingState(definition_of(*shape)), asked)
     for (window, group), view in zip(asked, found, strict=True):
         panes = range(window * step, window * step + size)

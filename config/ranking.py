@@ -14,13 +14,12 @@ from pydantic import (
     model_validator,
 )
 
-from ..sketches.windows import DAY_MS, Windows
+from ..sketches.limits import MAX_CAPACITY
+from ..sketches.windows import DAY_MS, MINUTE_MS, Windows
 from .conditions import Condition
 from .paths import array_of
 from .patterns import extract_pattern
 from .values import Count, Duration, FieldPath, Model, Number, OneOrMore, PositiveDuration, Size, Timezone, listed
-
-MAX_CAPACITY = 16_777_215
 
 
 def _prefix_lengths(value: Any) -> tuple[int, int]:
@@ -86,7 +85,7 @@ class Ranking(Model):
     k: Count = Field(10, ge=1, le=MAX_CAPACITY)
     capacity: Count = Field(None, validate_default=True, ge=1, le=MAX_CAPACITY)  # pyright: ignore[reportAssignmentType]
     window: Annotated[Windows, GetPydanticSchema(lambda _, schema_of: schema_of(Window))] = Field(
-        default_factory=lambda: Windows(60_000, 60_000)
+        default_factory=lambda: Windows(MINUTE_MS, MINUTE_MS)
     )
     grace_ms: Duration = Field(5_000, alias="grace")
     history_ms: PositiveDuration = Field(7 * DAY_MS, alias="history")

@@ -1,4 +1,4 @@
-"""The sketch, what it is built from, and windows. Nothing here knows Kafka or a clock."""
+"""This package holds the sketch, what it is built from, and windows. Nothing here knows Kafka or a clock."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

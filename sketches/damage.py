@@ -1,8 +1,8 @@
-"""The error for stored bytes that are not what was written."""
+"""Damage means that stored bytes are not what was written."""
 
 
 class DamagedError(ValueError):
     """Stored bytes failed their checksum, or the validation of their format.
 
-    It is a type of its own because damage is mended by reading the data again, which mends no other error.
+    It has a type of its own because reading the data again mends damage, and no other error.
     """

@@ -1,4 +1,4 @@
-"""The sketch for Python programs."""
+"""`TopK` is the sketch for Python programs. It keeps one table in memory between calls."""
 
 import operator
 from collections.abc import Iterable, Sequence
@@ -8,22 +8,23 @@ import numpy as np
 import pyarrow as pa
 
 from .damage import DamagedError
-from .items import codec as item_bytes
-from .items.arrays import encode_array, integers_of, is_text
+from .items import codec
+from .items.arrays import encode_array, is_text
 from .items.format import MAX_DEPTH, OBJECT
+from .limits import MAX_CAPACITY, MAX_WEIGHT
 from .native.column import Bytes, Column, Floats, Ints
 from .native.compiler import BYTES, FLOATS, INT, INTS, kernel
 from .native.memory import address_of
 from .space_saving.bulk import NO_WEIGHTS, SEED, held_items, rank_runs
-from .space_saving.eviction import cut, rest
-from .space_saving.insertion import insert, insert_integers
+from .space_saving.eviction import bring_to_rest, cut
+from .space_saving.insertion import insert
 from .space_saving.ranked import Entry, Number, plain, tidy
 from .space_saving.stored import absorb, checked_capacity, write
-from .space_saving.table import MAX_CAPACITY, MAX_WEIGHT, TABLE, bounds, new_table, own_items
+from .space_saving.table import TABLE, bounds, new_table, own_items
 
 
 class TopK:
-    """The heaviest items of a stream, in memory that depends on `capacity` alone.
+    """A TopK finds the heaviest items of a stream, with a number of counters that depends on `capacity` alone.
 
     With total weight N and capacity m (the smallest that was merged in), under any weights and merges: the bounds
     hold for every item, no error exceeds 2N/m, and with at most m distinct items every error is 0.
@@ -53,14 +54,12 @@ class TopK:
         if isinstance(items, str | bytes | dict):
             raise TypeError(f"items must be a list or an array of items, not one {type(items).__name__}")
         values: Any = items if isinstance(items, Sequence | np.ndarray | pa.Array | pa.ChunkedArray) else list(items)
-        checked = NO_WEIGHTS if weights is None else _checked_weights(weights, len(values))
-        parts = [_as_rows(part) for part in (values.chunks if isinstance(values, pa.ChunkedArray) else [values])]
-        for part in parts:
-            own, checked = checked[: len(part)], checked[len(part) :]
-            if isinstance(part, Column):
-                _insert(self._table, part.data, part.offsets, own)
-            else:
-                _insert_integers(self._table, part, own)
+        weights = NO_WEIGHTS if weights is None else _checked_weights(weights, len(values))
+        chunks = values.chunks if isinstance(values, pa.ChunkedArray) else [values]
+        columns = [_checked_items(chunk) for chunk in chunks]  # all are checked before any is counted
+        for column in columns:
+            _insert(self._table, column.data, column.offsets, weights[: len(column)])
+            weights = weights[len(column) :]
 
     def merge(self, other: "TopK") -> None:
         """Adds what another sketch has seen. The capacities may differ; this one keeps its own."""
@@ -69,13 +68,13 @@ class TopK:
         _merge(self._table, np.frombuffer(other.to_bytes(), np.uint8))
 
     def top(self, k: int = 10) -> list[Entry]:
-        """At most k entries, by lower bound, then count, then item."""
+        """Returns at most k entries, by lower bound, then count, then item."""
         if operator.index(k) < 0:
             raise ValueError(f"k must not be negative, but is {k}")
         return rank_runs([[self.to_bytes()]], self._capacity, min(k, 2 * MAX_CAPACITY))[0].entries
 
     def bounds(self, item: Any) -> tuple[Number, Number]:
-        """The least and the most that any item can have, whether it is listed or not."""
+        """Returns the least and the most that any item can have, whether it is listed or not."""
         found = np.array(_bounds(self._table, _checked_items([item]).packed()))
         lower, upper = plain(tidy(found, found[1:]))
         return lower, upper
@@ -85,11 +84,11 @@ class TopK:
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        """Raises DamagedError, which is a ValueError, for damaged bytes."""
+        """Loads what `to_bytes` gave. Damaged bytes raise DamagedError, which is a ValueError."""
         stored = np.frombuffer(data, np.uint8)
         sketch = cls(_capacity_of(stored))
         _absorb(sketch._table, stored)
-        if not item_bytes.are_canonical(held_items(data, sketch._capacity)):
+        if not codec.are_canonical(held_items(data, sketch._capacity)):
             raise DamagedError("the sketch holds bytes that are no item")
         return sketch
 
@@ -100,14 +99,9 @@ class TopK:
         return f"TopK(capacity={self._capacity}, total={self.total})"
 
 
-def _as_rows(values: Any) -> Column | Ints:
-    integers = integers_of(values)
-    return _checked_items(values) if integers is None else integers
-
-
 def _checked_items(values: Any) -> Column:
-    items = item_bytes.encode(values) if isinstance(values, Sequence) else encode_array(values)
-    if not is_text(values) and OBJECT in item_bytes.tags(items):
+    items = codec.encode(values) if isinstance(values, Sequence) else encode_array(values)
+    if not is_text(values) and OBJECT in codec.tags(items):
         raise TypeError(f"an item is text, a number, a boolean, None, or a list of these at most {MAX_DEPTH} deep")
     return items
 
@@ -135,14 +129,7 @@ def _total(table: Any) -> float:
 @kernel(TABLE, BYTES, INTS, FLOATS)
 def _insert(table: Any, data: Bytes, offsets: Ints, weights: Floats) -> None:
     insert(table, address_of(data), offsets, weights, 0, len(offsets) - 1)
-    rest(table)
-    own_items(table)
-
-
-@kernel(TABLE, INTS, FLOATS)
-def _insert_integers(table: Any, integers: Ints, weights: Floats) -> None:
-    insert_integers(table, integers, weights)
-    rest(table)
+    bring_to_rest(table)
     own_items(table)
 
 

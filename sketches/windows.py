@@ -1,4 +1,4 @@
-"""Panes and windows: the arithmetic between event time and their numbers.
+"""Windows are made of panes, which are slices of event time. This module converts between times and their numbers.
 
 Pane `p` covers `[pane_start_ms(p), pane_start_ms(p + 1))`. Window `w` is made of the panes in `panes_of(w)`.
 """
@@ -12,9 +12,10 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-HOUR_MS = 3_600_000
+MINUTE_MS = 60_000
+HOUR_MS = 60 * MINUTE_MS
 DAY_MS = 24 * HOUR_MS
-MAX_PANES = 168  # a late event merges the square of this
+MAX_PANES = 168  # in a window; a late event changes that many windows, each a merge of that many panes
 MAX_SIZE_MS = 366 * DAY_MS
 # Event times lie in the years 1000 to 8999, so that any window around one can be printed.
 MIN_TIME_MS = -30_610_224_000_000
@@ -23,11 +24,11 @@ MAX_TIME_MS = 221_845_392_000_000 - 1
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _FIRST_MONDAY_MS = 4 * DAY_MS
 _MILLISECOND = timedelta(milliseconds=1)
-_REFERENCE_DAY_MS = 1_735_689_600_000
+_REFERENCE_DAY_MS = 1_735_689_600_000  # 2025-01-01, whose UTC offset aligns panes of equal length
 
 
 class Windows(msgspec.Struct, frozen=True, dict=True):
-    """Half-open windows of `size_ms`, one starting every `step_ms`. Both are 0 for one window over all time."""
+    """A half-open window of `size_ms` starts every `step_ms`. Both are 0 for one window over all time."""
 
     size_ms: int = 0
     step_ms: int = 0
@@ -54,7 +55,7 @@ class Windows(msgspec.Struct, frozen=True, dict=True):
 
     @cached_property
     def pane_ms(self) -> int:
-        """How long a pane is, except where the clocks change."""
+        """A pane is this long, except where the clocks change."""
         return math.gcd(self.size_ms, self.step_ms)
 
     def pane_start_ms(self, pane: int) -> int:
@@ -69,9 +70,8 @@ class Windows(msgspec.Struct, frozen=True, dict=True):
         if self._even:
             return (times_ms - self.pane_start_ms(0)) // self.pane_ms
         reach = DAY_MS // self.pane_ms + 1
-        near = np.unique(
-            np.unique((times_ms - self._origin_ms) // self.pane_ms)[:, None] + np.arange(-reach, reach + 1)
-        )
+        in_utc = np.unique((times_ms - self._origin_ms) // self.pane_ms)  # the true panes are within a day of these
+        near = np.unique(in_utc[:, None] + np.arange(-reach, reach + 1))
         starts_ms = [self.pane_start_ms(pane) for pane in near.tolist()]
         return near[np.searchsorted(starts_ms, times_ms, side="right") - 1]
 
@@ -85,11 +85,11 @@ class Windows(msgspec.Struct, frozen=True, dict=True):
         return range(first, first + self._panes_per_window)
 
     def windows_of(self, pane: int) -> range:
-        """The windows that hold a pane."""
+        """Returns the windows that hold a pane."""
         return range((pane - self._panes_per_window) // self._panes_per_step + 1, pane // self._panes_per_step + 1)
 
     def first_unfinished(self, time_ms: int) -> int:
-        """The oldest window that ends after this time."""
+        """Returns the oldest window that ends after this time."""
         return self.windows_of(self.pane_at(time_ms)).start
 
     def end_ms(self, window: int) -> int:
@@ -97,7 +97,7 @@ class Windows(msgspec.Struct, frozen=True, dict=True):
 
     @cached_property
     def _even(self) -> bool:
-        """Panes of up to an hour run evenly through a change of the clocks; longer ones follow the wall clock."""
+        """Says whether all panes have one length. In a time zone, those of over an hour follow the wall clock."""
         return self.timezone is None or self.pane_ms <= HOUR_MS
 
     @cached_property
@@ -114,7 +114,7 @@ class Windows(msgspec.Struct, frozen=True, dict=True):
 
 
 def iso_time(time_ms: int) -> str:
-    """ISO 8601 in UTC, with milliseconds only where there are some."""
+    """Returns ISO 8601 in UTC, with milliseconds only where there are some."""
     day, clock_ms = divmod(time_ms, DAY_MS)
     return _iso_day(day) + _iso_clock(clock_ms)
 

@@ -8,11 +8,11 @@ import numpy as np
 from ...config.ranking import Ranking, Term
 from ...sketches.items.codec import compose
 from ...sketches.items.format import NULL, OBJECT
+from ...sketches.limits import MAX_WEIGHT
 from ...sketches.native.column import Column, Floats, Ints, Mask
 from .rows import Rows
 from .typed_fields import Faults, Readings
 
-MAX_WEIGHT = 2.0**53
 # Each element of an array repeats the event's other fields, so a small record could otherwise fill the memory.
 MAX_REPEATED_BYTES = 4 * 2**20
 

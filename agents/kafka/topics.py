@@ -10,6 +10,7 @@ from confluent_kafka import KafkaError
 from confluent_kafka.admin import ConfigResource, NewTopic, ResourceType
 
 from ...config.settings import Settings
+from ...sketches.windows import DAY_MS, HOUR_MS
 from ..failures import FatalError, UnavailableError
 from ..wire.names import Names
 from ..wire.records import MAX_VALUE_BYTES
@@ -18,11 +19,10 @@ from .errors import asking, has_failed_with
 from .transactions import RecordLimit
 from .versions import refuse_if_unfenced
 
-_DAY_MS = 86_400_000
 _JSON_BYTES_PER_BYTE = 6  # a control character is written as \u0001
 _FRAMING_BYTES = 3000  # for a record batch's header, and for the fixed fields of a snapshot or an alert
 _RECORD_SIZE = {"max.message.bytes": "1048588"}  # Kafka's default, whatever the brokers' own is
-_SEGMENTS = {"segment.bytes": str(128 * 2**20), "segment.ms": str(_DAY_MS // 24)}  # only closed ones are cleaned
+_SEGMENTS = {"segment.bytes": str(128 * 2**20), "segment.ms": str(HOUR_MS)}  # only closed ones are cleaned
 
 
 class TopicPlan(NamedTuple):
@@ -42,8 +42,8 @@ class OurTopics(NamedTuple):
 
 def plan_topics(settings: Settings) -> list[TopicPlan]:
     names, partitions = Names(settings.id), settings.topics.partitions
-    history_ms = max((ranking.history_ms for ranking in settings.rankings.values()), default=_DAY_MS)
-    history, week = {"retention.ms": str(history_ms)}, {"retention.ms": str(7 * _DAY_MS)}
+    history_ms = max((ranking.history_ms for ranking in settings.rankings.values()), default=DAY_MS)
+    history, week = {"retention.ms": str(history_ms)}, {"retention.ms": str(7 * DAY_MS)}
     plans = [
         TopicPlan(
             names.partials, partitions, {"cleanup.policy": "delete", "retention.bytes": "-1", **week, **_SEGMENTS}
@@ -53,7 +53,7 @@ def plan_topics(settings: Settings) -> list[TopicPlan]:
         ),
         TopicPlan(names.snapshots, partitions, {"cleanup.policy": "compact,delete", **history, **_SEGMENTS}),
         TopicPlan(
-            names.alerts, partitions, {"cleanup.policy": "delete", "retention.ms": str(max(history_ms, 7 * _DAY_MS))}
+            names.alerts, partitions, {"cleanup.policy": "delete", "retention.ms": str(max(history_ms, 7 * DAY_MS))}
         ),
         TopicPlan(names.rejects, 1, {"cleanup.policy": "delete", "retention.bytes": str(2**30), **week, **_SEGMENTS}),
     ]

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...sketches.native.column import Column
 from ...sketches.space_saving.bulk import merge_runs, rank_runs, sketch_runs
-from ...sketches.windows import DAY_MS, HOUR_MS, Windows
+from ...sketches.windows import DAY_MS, HOUR_MS, MINUTE_MS, Windows
 from ..panes.rows import Key, Kind, sketch_of
 from ..panes.store import PaneStore
 from ..wire.definition import Definition
@@ -19,7 +19,7 @@ from .time_slices import TimeSlices
 OVERFLOW_ITEM = "$overflow"  # in a sketch of groups, where all other items are lists
 
 _GROUP_CAPACITY = 10_000
-_SPANS_MS = (60_000, 600_000, HOUR_MS, DAY_MS, 32 * DAY_MS)
+_SPANS_MS = (MINUTE_MS, 10 * MINUTE_MS, HOUR_MS, DAY_MS, 32 * DAY_MS)
 _FEW = 8  # sketches that are merged sooner than a span pays
 _BATCH_BYTES = 2**20  # for one kernel call, which nothing can interrupt
 _ROW_BYTES = 2000  # what handling a sketch at all costs, in bytes merged

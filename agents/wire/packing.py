@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from ...sketches.space_saving.stored import sealed, unsealed
+from ...sketches.native.checksum import sealed, unsealed
 
 
 def pack(value: Any) -> bytes:

@@ -1,1 +1,1 @@
-"""Items: what a value must be to get counted, and how it becomes bytes and comes back."""
+"""An item is what a sketch counts. This package turns values into the bytes of items, and back."""

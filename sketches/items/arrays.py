@@ -1,4 +1,4 @@
-"""NumPy and Arrow arrays to items. Arrow takes 30 MB to load, so what every job runs doesn't import this."""
+"""This module turns NumPy and Arrow arrays into items. It stands apart because Arrow takes 30 MB to load."""
 
 from typing import Any
 
@@ -9,14 +9,14 @@ from ..native.column import Bytes, Column, Ints
 from ..native.compiler import INTS, kernel
 from ..native.memory import address_of
 from .codec import encode, from_numpy
-from .format import INTEGER, NULL, SIGN, put_number
+from .format import INTEGER, NULL, NUMBER_BYTES, SIGN, put_number
 
-_TEXT = (pa.string(), pa.large_string(), pa.string_view())
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 
 
 def encode_array(values: Any) -> Column:
-    """What `encode` gives for the array's values."""
-    if (integers := integers_of(values)) is not None:
+    """Returns what `encode` gives for the array's values."""
+    if (integers := _as_int64(values)) is not None:
         return Column(*_encode_integers(integers))
     if isinstance(values, np.ndarray):
         return encode(from_numpy(values))
@@ -32,19 +32,15 @@ def encode_array(values: Any) -> Column:
 
 
 def is_text(values: Any) -> bool:
-    return isinstance(values, pa.Array) and values.type in _TEXT
+    return isinstance(values, pa.Array) and values.type in _TEXT_TYPES
 
 
-def integers_of(values: Any) -> Ints | None:
-    """The values of an array that holds nothing but integers which fit in 64 signed bits."""
+def _as_int64(values: Any) -> Ints | None:
+    """Returns the values of an array that holds nothing but integers which fit in 64 signed bits."""
     if isinstance(values, pa.Array) and pa.types.is_integer(values.type) and not values.null_count:
         values = values.to_numpy()
-    if (
-        not isinstance(values, np.ndarray)
-        or values.ndim != 1
-        or values.dtype.kind not in "iu"
-        or hasattr(values, "mask")
-    ):
+    is_flat = isinstance(values, np.ndarray) and values.ndim == 1 and not hasattr(values, "mask")
+    if not is_flat or values.dtype.kind not in "iu":
         return None
     fits = np.can_cast(values.dtype, np.int64) or values.max(initial=0) < 2**63
     return np.ascontiguousarray(values, np.int64) if fits else None
@@ -52,9 +48,8 @@ def integers_of(values: Any) -> Ints | None:
 
 @kernel(INTS)
 def _encode_integers(values: Ints) -> tuple[Bytes, Ints]:
-    data = np.empty(9 * len(values), np.uint8)
-    offsets = np.empty(len(values) + 1, np.int64)
-    offsets[0] = 0
+    data, offsets = np.empty(NUMBER_BYTES * len(values), np.uint8), np.zeros(len(values) + 1, np.int64)
     for row in range(len(values)):
-        offsets[row + 1] = 9 * row + put_number(address_of(data) + 9 * row, INTEGER, values[row] ^ SIGN)
+        at = NUMBER_BYTES * row
+        offsets[row + 1] = at + put_number(address_of(data) + at, INTEGER, values[row] ^ SIGN)
     return data, offsets

@@ -1,4 +1,4 @@
-"""Values to items and back. This file defines what an item is.
+"""The codec turns Python values into items and back, and so defines what an item is.
 
 A *value* is text, a number, a boolean, null, or a list of values that nests at most MAX_DEPTH deep. `encode` turns
 anything else into OBJECT, which count rejects. An *item* is a value, or a list with one value for each of several
@@ -31,9 +31,9 @@ Extension = Callable[[int, bytes], Any]  # the value of a MessagePack extension,
 
 
 def encode(values: Sequence[Any]) -> Column:
-    """NaN is null; dates, decimals and bytes are text.
+    """Returns the items of some values. NaN becomes null; dates, decimals and bytes become text.
 
-    msgspec walks the Python objects, and a kernel rewrites its MessagePack. Rare values take a slower way in.
+    msgspec packs the values, and a kernel rewrites that. If either refuses one, all go through the slow `packable`.
     """
     with suppress(OverflowError, RecursionError, TypeError, ValueError):
         if arrays := _transcoded(values):
@@ -44,7 +44,7 @@ def encode(values: Sequence[Any]) -> Column:
 
 
 def encode_item(item: Any) -> bytes | None:
-    """The bytes of one item, which may be a composite, or None if it is no item."""
+    """Returns the bytes of one item, which may be a composite, or None if it is no item."""
     is_list = isinstance(item, list | tuple) and len(item) > 0
     fields = encode(item if is_list else [item])
     if OBJECT in tags(fields):
@@ -53,7 +53,7 @@ def encode_item(item: Any) -> bytes | None:
 
 
 def encode_packed(packed: Bytes, places: Ints, extension: Extension | None = None) -> Column:
-    """The items of the MessagePack values at some places."""
+    """Returns the items of the MessagePack values at some places."""
 
     def unpacked(code: int, data: memoryview) -> Any:
         return extension(code, bytes(data)) if extension and code != ITEM_EXTENSION else decode(bytes(data))
@@ -64,7 +64,7 @@ def encode_packed(packed: Bytes, places: Ints, extension: Extension | None = Non
 
 
 def are_canonical(items: Column) -> bool:
-    """Whether these are the very bytes that `encode` gives for some values."""
+    """Says whether these are the very bytes that `encode` gives for some values."""
     try:
         return encode(decode_all(items)).to_list() == items.to_list()
     except ValueError:
@@ -72,14 +72,15 @@ def are_canonical(items: Column) -> bool:
 
 
 def decode_all(items: Column) -> list[Item]:
+    """Returns the value of each item. If all are text with no zero byte, one call decodes them together."""
     packed = items.packed()
-    if len(packed) and packed.min() > 0 and packed.max() < BIG_INTEGER:  # all text, and zeros can mark the ends
-        return _terminated(items.data, items.offsets).tobytes().decode("utf-8", "surrogatepass").split("\0")[:-1]  # pyright: ignore
+    if len(packed) and packed.min() > 0 and packed.max() < BIG_INTEGER:
+        return _zero_ended(items.data, items.offsets).tobytes().decode("utf-8", "surrogatepass").split("\0")[:-1]  # pyright: ignore
     return [decode(item) for item in items.to_list()]
 
 
 def decode(encoded: bytes, depth: int = 0) -> Item:
-    """The value of one item. Raises ValueError for bytes that encode none."""
+    """Returns the value of one item. Raises ValueError for bytes that encode none."""
     if not encoded or encoded[0] < BIG_INTEGER:
         return encoded.decode("utf-8", "surrogatepass")
     tag, body = encoded[0], encoded[1:]
@@ -98,12 +99,12 @@ def decode(encoded: bytes, depth: int = 0) -> Item:
 
 
 def tags(items: Column) -> Bytes:
-    """The type of each item: TEXT, NULL, INTEGER and so on."""
+    """Returns the type of each item: TEXT, NULL, INTEGER and so on."""
     return _tags(items.data, items.offsets)
 
 
 def compose(fields: Sequence[Column]) -> Column:
-    """One list item for each row of several columns."""
+    """Returns one list item for each row of several columns."""
     joined = Column.joined(fields)
     return Column(*_compose(joined.data, joined.offsets, len(fields)))
 
@@ -120,7 +121,7 @@ def _elements(body: bytes) -> list[bytes]:
 
 
 def from_numpy(values: Any) -> Any:
-    """Nanosecond times would become integers."""
+    """Returns Python values. Nanosecond times are cut to microseconds, or NumPy would make integers of them."""
     return (values.astype("datetime64[us]") if values.dtype == "datetime64[ns]" else values).tolist()
 
 
@@ -130,7 +131,7 @@ def _transcoded(values: Sequence[Any]) -> tuple[Bytes, Ints] | None:
 
 
 def packable(value: Any, depth: int = 0) -> Any:
-    """The same item as a value that `transcode` takes."""
+    """Returns a stand-in for a value, which is the same item and which msgspec and `transcode` both accept."""
     match value:
         case None | bool():
             return value
@@ -159,7 +160,7 @@ def packable(value: Any, depth: int = 0) -> Any:
 
 
 @kernel(BYTES, INTS)
-def _terminated(data: Bytes, offsets: Ints) -> Bytes:
+def _zero_ended(data: Bytes, offsets: Ints) -> Bytes:
     text = np.zeros(offsets[-1] - offsets[0] + len(offsets) - 1, np.uint8)
     for row in range(len(offsets) - 1):
         target = address_of(text) + offsets[row] - offsets[0] + row

@@ -1,7 +1,7 @@
-"""Items as bytes: two values are one item exactly when their encodings are equal.
+"""This is the format of an item's bytes. Two values are one item exactly when their encodings are equal.
 
-Text is its UTF-8, so an Arrow string array is already a column of items. Every other type starts with a byte
-that UTF-8 never uses. Numbers are big-endian with the sign flipped, so that bytes sort as values do.
+Text is its UTF-8, so an Arrow string array is already a column of items. Every other type starts with a *tag*, a
+byte that UTF-8 never uses. Numbers are big-endian with the sign flipped, so that bytes sort as values do.
 """
 
 import numpy as np
@@ -21,12 +21,13 @@ LIST = 0xFE  # each element after its size, in 4 little-endian bytes
 OBJECT = 0xFF  # no item: stands for a mapping, or a list that holds one or nests deeper than MAX_DEPTH
 
 MAX_DEPTH = 16
+NUMBER_BYTES = 9  # with the tag
 SIGN = -(2**63)
 
 
 @inlined
 def number_at(address: int) -> float:
-    """The value of the INTEGER, UNSIGNED or FRACTION item at an address, for compiled code."""
+    """Returns the value of the INTEGER, UNSIGNED or FRACTION item at an address."""
     tag, bits = load8(address), swap_bytes(load64(address + 1))
     if tag == INTEGER:
         return float(bits ^ SIGN)
@@ -39,11 +40,4 @@ def number_at(address: int) -> float:
 def put_number(address: int, tag: int, bits: int) -> int:
     store8(address, tag)
     store64(address + 1, swap_bytes(bits))
-    return 9
-
-
-@inlined
-def integer_ends(value: int) -> tuple[int, int]:
-    """The first and the last eight bytes of an INTEGER item, as words."""
-    last = swap_bytes(value ^ SIGN)
-    return INTEGER | last << 8, last
+    return NUMBER_BYTES

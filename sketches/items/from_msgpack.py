@@ -1,4 +1,4 @@
-"""MessagePack values to a column of items."""
+"""This kernel rewrites MessagePack values as a column of items."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from .format import FALSE, FRACTION, INTEGER, LIST, MAX_DEPTH, NULL, OBJECT, SIG
 from .msgpack import ARRAY, EXTENSION, MAP, NATURAL, NIL, NO, NOWHERE, REAL, SIGNED, STRING, YES, after_value, read_head
 
 ITEM_EXTENSION = 0  # holds an item that is already encoded
-_NO_ITEM, _REFUSED = -1, -2  # in place of a size
+_NO_ITEM, _REFUSED = -1, -2  # returned instead of a size
 
 
 @inlined
@@ -28,7 +28,7 @@ def _put_scalar(target: int, kind: int, number: int, at: int) -> tuple[int, int]
         return at, _REFUSED
     if kind == REAL and value == np.floor(value):
         return at, put_number(target, INTEGER, int(value) ^ SIGN)
-    if kind == REAL and value == value:
+    if kind == REAL and not np.isnan(value):
         return at, put_number(target, FRACTION, ~number if number < 0 else number ^ SIGN)
     store8(target, FALSE if kind == NO else TRUE if kind == YES else NULL)
     return at, 1
@@ -55,7 +55,7 @@ def _put_value(at: int, target: int, depth: int) -> tuple[int, int]:
 
 @kernel(BYTES, INTS)
 def transcode(packed: Bytes, places: Ints) -> tuple[Bytes, Ints] | None:
-    """The values at these places, which don't overlap; or None if one is bytes, an extension or a huge float."""
+    """Returns the items at places that don't overlap, or None if a value is bytes, an extension or a huge float."""
     most = len(packed) + 8 * len(places)  # only a list can grow by more than 8 bytes
     data, offsets = np.empty(most, np.uint8), np.empty(len(places) + 1, np.int64)
     offsets[0] = used = 0

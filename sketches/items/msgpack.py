@@ -1,6 +1,7 @@
-"""MessagePack, the form in which decoded values of every format reach the kernels. Only our own code writes it.
+"""MessagePack is the form in which decoded values of every format reach the kernels.
 
-A place is where a value starts in its buffer. Null and a missing value have the place NOWHERE.
+Only our own code writes it, so it is read without checks. A *place* is the offset at which a value starts in its
+buffer; null and a missing value have the place NOWHERE. A value's *head* gives its kind, and its number or size.
 """
 
 import numpy as np
@@ -29,7 +30,7 @@ NOWHERE = -1
 
 
 def values_in(array: bytes | Bytes) -> Column:
-    """The elements of one array, each as a row."""
+    """Returns the elements of one array, each as a row."""
     packed = np.frombuffer(array, np.uint8)
     return Column(packed, _offsets(packed))
 
@@ -53,9 +54,9 @@ def _big_endian(address: int, size: int) -> int:
 
 @inlined
 def read_head(address: int) -> tuple[int, int, int]:
-    """A value's kind, its number or size, and the address after its head. The number of a REAL is its bits."""
+    """Returns a value's kind, its number or size, and the address after its head. The number of a REAL is its bits."""
     code = load8(address)
-    if code in (STRING, MAP):  # the decoders write these widest forms
+    if code in (STRING, MAP):  # the decoders write the widest forms, so those come first
         return code, _big_endian(address + 1, 4), address + HEAD_BYTES
     if code in (NATURAL, SIGNED):
         return code, _big_endian(address + 1, 8), address + 9
@@ -85,6 +86,7 @@ def read_head(address: int) -> tuple[int, int, int]:
 
 @inlined
 def after_value(at: int) -> int:
+    """Returns the address after a value. What the decoders write most is skipped here, with no call."""
     if load8(at) == STRING:
         return at + HEAD_BYTES + _big_endian(at + 1, 4)
     return at + 9 if load8(at) in (NATURAL, SIGNED) else _after_any(at)
@@ -107,7 +109,7 @@ def _place(at: int, origin: int) -> int:
 
 @kernel(BYTES, INTS, BYTES)
 def members(packed: Bytes, places: Ints, key: Bytes) -> Ints:
-    """What each map holds under a key; the last, if it has the key twice. Anything but a map holds nothing."""
+    """Returns the place of a key's value in each map, or NOWHERE. Of two equal keys the last counts."""
     found, origin = np.full(len(places), NOWHERE), address_of(packed)
     for row, place in enumerate(places):
         kind, entries, at = read_head(origin + place) if place != NOWHERE else (NIL, 0, 0)
@@ -121,7 +123,7 @@ def members(packed: Bytes, places: Ints, key: Bytes) -> Ints:
 
 @kernel(BYTES, INTS)
 def elements(packed: Bytes, places: Ints) -> tuple[Ints, Ints]:
-    """The elements of each array, and the row that each came from. Null has none, and any other value is its own."""
+    """Returns the place and the row of each array's elements. Null has none; any other value is its own element."""
     origin, total = address_of(packed), 0
     for place in places:
         kind, size, _ = read_head(origin + place) if place != NOWHERE else (NIL, 0, 0)
@@ -139,7 +141,7 @@ def elements(packed: Bytes, places: Ints) -> tuple[Ints, Ints]:
 
 @kernel(BYTES, INTS)
 def as_array(packed: Bytes, places: Ints) -> Bytes:
-    """The values at some places, which don't overlap, as one array."""
+    """Returns the values at some places, which don't overlap, as one array."""
     array = np.empty(HEAD_BYTES + len(packed) + len(places), np.uint8)
     target = put_head(address_of(array), ARRAY, len(places))
     for place in places:

@@ -1,1 +1,1 @@
-"""What compiled code is built from: the compiler and its cache, raw memory, columns of bytes, and scanners."""
+"""This package holds what compiled code is built from: the compiler, raw memory, columns, checksums and scanners."""

@@ -1,4 +1,4 @@
-"""Reading ASCII in compiled code. `at` and `end` are addresses, and nothing is read at or past `end`."""
+"""These functions read ASCII in compiled code. `at` and `end` are addresses, and nothing is read at or past `end`."""
 
 from .compiler import inlined
 from .memory import load8
@@ -8,13 +8,13 @@ SPACE, PLUS, COMMA, MINUS, DOT, SLASH, ZERO, COLON = b" +,-./0:"
 
 @inlined
 def peek(at: int, end: int) -> int:
-    """The next byte, or 0 at the end."""
+    """Returns the next byte, or 0 at the end."""
     return load8(at) if at < end else 0
 
 
 @inlined
 def peek_lower(at: int, end: int) -> int:
-    """The next letter in lower case, or 0 where there is no letter."""
+    """Returns the next letter in lower case, or 0 where there is no letter."""
     letter = peek(at, end) | 0x20
     return letter if 0x61 <= letter <= 0x7A else 0
 
@@ -26,7 +26,7 @@ def is_digit(byte: int) -> bool:
 
 @inlined
 def digits(at: int, end: int, most: int) -> tuple[int, int]:
-    """The value of up to `most` digits, and the address after them."""
+    """Returns the value of up to `most` digits, and the address after them."""
     value, stop = 0, min(end, at + most)
     while at < stop and is_digit(load8(at)):
         value = value * 10 + load8(at) - ZERO
@@ -50,7 +50,7 @@ def after_spaces(at: int, end: int) -> int:
 
 @inlined
 def trimmed(at: int, end: int) -> tuple[int, int]:
-    """Without the white space on either side."""
+    """Returns the range without its outer white space."""
     while at < end and load8(end - 1) <= SPACE:
         end -= 1
     return after_spaces(at, end), end
@@ -58,5 +58,5 @@ def trimmed(at: int, end: int) -> tuple[int, int]:
 
 @inlined
 def is_blank(at: int, end: int) -> bool:
-    """Whether trimmed text is empty or `-`, as logs and tables write a value that is missing."""
+    """Says whether trimmed text is empty or `-`, as logs and tables write a value that is missing."""
     return at == end or (at + 1 == end and load8(at) == MINUS)

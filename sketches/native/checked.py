@@ -1,10 +1,10 @@
-"""Checked mode: compiled code may touch only memory inside a live array whose address it has asked for.
+"""In checked mode, compiled code may touch only memory inside a live array whose address it has asked for.
 
 Each `address_of` records the array's bytes as a *region*, and each load, store and move looks its range up first.
 Regions are forgotten when the kernel returns, unless they were recorded as lasting.
 
 To see when Numba frees an array, we hold one reference to its *owner*, the MemInfo in which Numba counts references.
-Once ours is the only one left, normal mode would have freed the array. Kernels hold the GIL, which guards the table.
+Once ours is the only one left, normal mode would have freed the array. Kernels hold the GIL, which guards the regions.
 """
 
 import ctypes
@@ -83,24 +83,24 @@ _pointer: Any = intrinsic(lambda _, address: (types.voidptr(types.int64), _emit_
 _release: Any = types.ExternalFunction("NRT_MemInfo_release", types.void(types.int64))
 
 # Compiled code reaches these by address, since Numba takes a global array as a constant.
-_TABLE, _COUNT = np.zeros(_MOST_REGIONS, _REGION), np.zeros(1, np.int64)
-_TABLE_ADDRESS, _COUNT_ADDRESS = _TABLE.ctypes.data, _COUNT.ctypes.data
+_REGIONS, _COUNT = np.zeros(_MOST_REGIONS, _REGION), np.zeros(1, np.int64)
+_REGIONS_ADDRESS, _COUNT_ADDRESS = _REGIONS.ctypes.data, _COUNT.ctypes.data
 
 
 @numba.njit
 def _count() -> Any:
-    """The number of regions, as an array of one."""
+    """Returns the number of regions, as an array of one."""
     return numba.carray(_pointer(_COUNT_ADDRESS), 1, np.int64)
 
 
 @numba.njit
 def _regions() -> Any:
-    return numba.carray(_pointer(_TABLE_ADDRESS), _count()[0], _REGION)
+    return numba.carray(_pointer(_REGIONS_ADDRESS), _count()[0], _REGION)
 
 
 @numba.njit
 def _references(owner: int) -> Any:
-    """An owner's count of references, as an array of one. It is the first word of Numba's MemInfo."""
+    """Returns an owner's count of references, which is its first word, as an array of one."""
     return numba.carray(_pointer(owner), 1, np.int64)
 
 
@@ -133,7 +133,7 @@ def _forget(has_call_ended: bool) -> None:
 
 @_exported
 def _record(start: int, size: int, owner: int, is_lasting: int) -> int:
-    """Returns whether the table had room."""
+    """Records a region, and returns whether there was room."""
     for region in _regions()[::-1]:
         if region.start == start and region.end == start + size and region.owner == owner:
             region.is_lasting |= is_lasting

@@ -1,4 +1,4 @@
-"""Many byte strings in two arrays: the shape in which records, items and sketches reach the kernels."""
+"""A column is many byte strings in two arrays. Records, items and sketches reach the kernels as columns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .compiler import BYTES, INTS, kernel
-from .memory import address_of, hash_bytes, move
+from .memory import address_of, move
 
 Bytes = NDArray[np.uint8]
 Ints = NDArray[np.int64]
@@ -57,7 +57,7 @@ class Column:
         return self.offsets[1:] - self.offsets[:-1]
 
     def packed(self) -> Bytes:
-        """The rows' bytes, end to end."""
+        """Returns the rows' bytes, end to end."""
         return self.data[self.offsets[0] : self.offsets[-1]]
 
     def slice(self, start: int, stop: int) -> Self:
@@ -65,10 +65,6 @@ class Column:
 
     def take(self, rows: Ints) -> Self:
         return type(self)(*_take(self.data, self.offsets, rows))
-
-    def hashes(self) -> Ints:
-        """A non-negative hash of each row, the same in every process and release."""
-        return _hashes(self.data, self.offsets)
 
     def to_arrow(self) -> Any:
         import pyarrow as pa
@@ -93,11 +89,3 @@ def _take(data: Bytes, offsets: Ints, rows: Ints) -> tuple[Bytes, Ints]:
         start: Any = offsets[rows[at]]
         move(address_of(taken) + taken_offsets[at], address_of(data) + start, taken_offsets[at + 1] - taken_offsets[at])
     return taken, taken_offsets
-
-
-@kernel(BYTES, INTS)
-def _hashes(data: Bytes, offsets: Ints) -> Ints:
-    hashes = np.empty(len(offsets) - 1, np.int64)
-    for row in range(len(hashes)):
-        hashes[row] = hash_bytes(address_of(data) + offsets[row], offsets[row + 1] - offsets[row], 0) >> 32 & 0x7FFFFFFF
-    return hashes

@@ -1,4 +1,4 @@
-"""How functions become machine code: Numba's options and its compile cache, set in one place."""
+"""These decorators turn functions into machine code. Numba's options and its cache on disk are set only here."""
 
 import inspect
 import logging
@@ -42,7 +42,7 @@ def compiled(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """Like `compiled`, for the few lines inside a hot loop."""
+    """Marks a function like `compiled`, for the few lines inside a hot loop."""
     return _njit(function, forceinline=not CHECKED, no_cpython_wrapper=True)
 
 
@@ -63,7 +63,7 @@ def kernel(*arguments: Any) -> Callable[[Function], Function]:
 
 
 class _Files:
-    """A kernel's files in several folders: read from the first that has them, written to the first that takes them."""
+    """These are a kernel's cache files, read from the first folder that has them and saved to the first that can."""
 
     def __init__(self, folders: list[str], name: str, stamp: bytes) -> None:
         self._files = [caching.IndexDataCacheFile(folder, name, stamp) for folder in folders]
@@ -87,7 +87,7 @@ class _Files:
 
 class _AnyLocator(caching.InTreeCacheLocator):
     def ensure_cache_path(self) -> None:
-        """Numba's own locators refuse a folder that they can't write to, even to read from it."""
+        """Accepts any folder. Numba's own locators refuse one that they can't write to, even to read from it."""
 
 
 class _Format(caching.CompileResultCacheImpl):
@@ -95,7 +95,7 @@ class _Format(caching.CompileResultCacheImpl):
 
 
 class _Cache(caching.FunctionCache):
-    """Lives in NUMBA_CACHE_DIR if that is set. Otherwise beside the source, and in the user's cache folder."""
+    """This is a kernel's cache: in NUMBA_CACHE_DIR if set, or else beside the source or in the user's cache folder."""
 
     _impl_class = _Format  # pyright: ignore[reportAssignmentType]
 
@@ -109,7 +109,7 @@ class _Cache(caching.FunctionCache):
         self._cache_file = _Files(folders, name, source_digest(function.__module__))
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        """Numba's own first loads all that it would need to compile, which is a tenth of a second at each start."""
+        """Loads cached code without setting up Numba's compiler, which would take a tenth of a second at each start."""
         rtsys.initialize(target_context)
         return self._load_overload(sig, target_context)
 

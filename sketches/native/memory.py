@@ -1,4 +1,4 @@
-"""Raw memory for compiled code: unaligned loads, copies, comparisons and the hash.
+"""These functions give compiled code raw memory: unaligned loads and stores, copies, comparisons and the hash.
 
 Addresses are plain integers, so hot loops pay no reference counts. An address keeps no array alive: Numba frees a
 local array after the last use of its name. Bounds are checked only in checked mode. See docs/kernels.md.
@@ -28,7 +28,7 @@ def _pointer(builder: Any, address: Any, bits: int) -> Any:
 def _operation(
     result: Any, arguments: tuple[Any, ...], emit: Callable[..., Any], touches: Callable[..., Any] = lambda *_: {}
 ) -> Any:
-    """A function for compiled code, whose body is the LLVM instructions that `emit(builder, *values)` adds.
+    """Makes a function for compiled code, whose body is the LLVM instructions that `emit(builder, *values)` adds.
 
     `touches(*values)` names each range of memory that they use, and gives its address and size for checked mode.
     """
@@ -73,7 +73,7 @@ def _emit_fold(builder: Any, left: Any, right: Any) -> Any:
     return builder.xor(builder.trunc(product, _LONG), builder.trunc(builder.lshr(product, wide(64)), _LONG))
 
 
-# Little-endian; the narrow ones are unsigned.
+# Loads and stores are little-endian, and the narrow ones are unsigned. `move` takes a target, a source and a size.
 load8, load16, load32, load64 = (_loader(bits) for bits in (8, 16, 32, 64))
 store8, store16, store32, store64 = (_storer(bits) for bits in (8, 16, 32, 64))
 move: Callable[[int, int, int], None] = _operation(types.none, (types.int64,) * 3, _emit_move, _touched_by_move)
@@ -88,14 +88,15 @@ float_bits: Callable[[float], int] = _operation(
 bits_float: Callable[[int], float] = _operation(
     types.float64, (types.int64,), lambda builder, bits: builder.bitcast(bits, ir.DoubleType())
 )
+# The step of our hashes: the two halves of a 128-bit product, XORed.
 fold: Callable[[int, int], int] = _operation(types.int64, (types.int64,) * 2, _emit_fold)
 
-# Fractional digits of the square roots of 2, 3 and 5. The hash is part of the stored format.
+# Fractional digits of the square roots of 2, 3 and 5.
 _ROOT_2, _ROOT_3, ROOT_5 = 0x6A09E667F3BCC909, 0x3B67AE8584CAA73B, 0x3C6EF372FE94F82B
 
 
 def _address_taker(*, is_lasting: bool) -> Any:
-    """A function that gives an array's address. `array.ctypes.data` would count a reference, which is slow."""
+    """Makes a function that gives an array's address. `array.ctypes.data` would count a reference, which is slow."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         array = context.make_array(signature.args[0])(context, builder, values[0])
@@ -112,8 +113,8 @@ lasting_address_of: Callable[[Any], int] = _address_taker(is_lasting=True)
 
 
 @inlined
-def ends(address: int, size: int) -> tuple[int, int]:
-    """The first and last bytes, as two words. With the size, they identify anything of up to 16 bytes."""
+def end_words(address: int, size: int) -> tuple[int, int]:
+    """Returns the first and last bytes as two words. With the size, they identify anything of up to 16 bytes."""
     if size >= 8:
         return load64(address), load64(address + size - 8)
     if size >= 4:
@@ -124,27 +125,19 @@ def ends(address: int, size: int) -> tuple[int, int]:
 
 
 @inlined
-def hash_bytes(address: int, size: int, seed: int) -> int:
-    """A multiply-and-fold hash. The seed enters both factors, so no input zeroes the state under every seed."""
-    first, last = ends(address, size)
-    return hash_with_ends(first, last, size, address, seed)
-
-
-@inlined
-def hash_with_ends(first: int, last: int, size: int, address: int, seed: int) -> int:
-    """`hash_bytes`, which reads nothing of up to 16 bytes."""
-    key = seed ^ _ROOT_2
-    state = seed * ROOT_5 ^ _ROOT_3
-    done = 0
+def hash_bytes(address: int, size: int) -> int:
+    """Returns the hash that picks an item's cell and makes checksums. Stored formats depend on it: never change it."""
+    first, last = end_words(address, size)
+    state, done = _ROOT_3, 0
     while size - done > 16:
-        state = fold(load64(address + done) ^ key, load64(address + done + 8) ^ state)
+        state = fold(load64(address + done) ^ _ROOT_2, load64(address + done + 8) ^ state)
         first, done = load64(address + size - 16), done + 16
-    return fold(fold(first ^ key, last ^ state) ^ size, ROOT_5)
+    return fold(fold(first ^ _ROOT_2, last ^ state) ^ size, ROOT_5)
 
 
 @inlined
 def same_words(left: int, right: int, start: int, stop: int) -> bool:
-    """Compares whole words from one offset until they cover the other."""
+    """Compares from offset `start` to `stop` in whole words, so it may read up to 7 bytes past `stop`."""
     difference = 0
     while start < stop:
         difference |= load64(left + start) ^ load64(right + start)
@@ -154,8 +147,8 @@ def same_words(left: int, right: int, start: int, stop: int) -> bool:
 
 @inlined
 def same_bytes(left: int, right: int, size: int) -> bool:
-    left_first, left_last = ends(left, size)
-    right_first, right_last = ends(right, size)
+    left_first, left_last = end_words(left, size)
+    right_first, right_last = end_words(right, size)
     return (left_first ^ right_first) | (left_last ^ right_last) == 0 and same_words(left, right, 8, size - 8)
 
 
@@ -174,7 +167,7 @@ def sorts_before(left: int, left_size: int, right: int, right_size: int) -> bool
 
 @compiled
 def with_room(buffer: Any, used: int, extra: int) -> Any:
-    """The byte buffer, or a larger copy of its used part, with `extra` bytes free."""
+    """Returns the byte buffer, or a larger copy of its used part, with `extra` bytes free."""
     if used + extra <= len(buffer):
         return buffer
     larger = np.empty(max(used + extra, 2 * len(buffer)), np.uint8)

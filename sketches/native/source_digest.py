@@ -1,4 +1,4 @@
-"""A digest of all the source that can end up in a module's kernels, which tells whether cached machine code is stale.
+"""A source digest is a hash of all the source that can end up in a module's kernels. It shows when a cache is stale.
 
 Numba builds imported functions and constants into a kernel, but watches only the kernel's own file. Left to itself,
 it would keep running old machine code after an upgrade.
@@ -27,7 +27,7 @@ def source_digest(module_name: str) -> bytes:
 
 @cache
 def _read_module(name: str) -> tuple[bytes, list[str]]:
-    """The digest of one module's file, and the modules that it imports from topstream or from its own package."""
+    """Returns the digest of one module's file, and the modules that it imports from topstream or its own package."""
     spec = find_spec(name)
     if spec is None or spec.origin is None:  # a name that a package defines itself, or a package with no file
         return b"", []
@@ -55,7 +55,7 @@ def _is_package(name: str) -> bool:
 
 
 def _statements(node: ast.AST) -> Iterator[ast.AST]:
-    """Every statement at any depth. `ast.walk` would also visit each expression, which slows every start."""
+    """Yields every statement. `ast.walk` would also visit each expression, which slows every start."""
     for child in ast.iter_child_nodes(node):
         if not isinstance(child, ast.expr):
             yield child

@@ -1,4 +1,4 @@
-"""The signed variable-length integers of Kafka's records, Avro and Protobuf's message indexes, for compiled code."""
+"""Zigzag varints are the signed variable-length integers of Kafka's records, Avro and Protobuf's message indexes."""
 
 from .compiler import inlined
 from .memory import load8
@@ -6,7 +6,7 @@ from .memory import load8
 
 @inlined
 def read_zigzag(at: int, stop: int) -> tuple[int, int]:
-    """The number at an address and the address after it, which is 0 if it passes `stop` or 64 bits."""
+    """Returns the number at an address and the address after it. Both are 0 if it passes `stop` or 64 bits."""
     bits = shift = 0
     while at < stop:
         byte = load8(at)

@@ -1,7 +1,7 @@
-"""Many sketches in one call, so that a group or a pane costs no Python.
+"""These functions handle many stored sketches in one call, so that a group or a pane costs no Python.
 
-A sketch at rest is its stored bytes. `runs` cuts the rows of a column into consecutive runs: run `i` is the rows
-from `runs[i]` up to `runs[i + 1]`. Each run becomes one sketch, in a table that lives only for that run.
+A *run* is a stretch of consecutive rows or sketches that becomes one sketch. In an array `runs`, run `i` reaches from
+`runs[i]` up to `runs[i + 1]`. Reading a damaged sketch raises DamagedError.
 """
 
 import secrets
@@ -14,15 +14,15 @@ import numpy as np
 from ..native.column import Bytes, Column, Floats, Ints
 from ..native.compiler import BYTES, FLOAT, FLOATS, INT, INTS, compiled, kernel
 from ..native.memory import address_of, move, with_room
-from .eviction import cut, rest
+from .eviction import bring_to_rest, cut
 from .insertion import insert
-from .quickselect import leaders
+from .rank_order import top_counters
 from .ranked import Ranked, Tops, tidy
 from .stored import absorb, is_cut_to, write
 from .table import bounds, items_size, new_table
 
-SEED = secrets.randbits(63)  # places counters; secret, since attackers choose the items
-_HAIR_LESS = 1 - 1e-15  # 0.07 * 100 is above 7
+SEED = secrets.randbits(63)  # for hash slots and pivots; secret, since attackers choose the items
+_ROUND_DOWN = 1 - 1e-15  # in floats 0.07 * 100 is above 7, yet 7 of 100 must reach a share of 0.07
 NO_WEIGHTS = np.empty(0)
 
 Runs = Sequence[Sequence[bytes]]
@@ -31,45 +31,42 @@ Runs = Sequence[Sequence[bytes]]
 def sketch_runs(
     items: Column, weights: Floats | None, runs: Ints, capacity: int, earlier: Sequence[bytes] = ()
 ) -> Column:
-    """A stored sketch of each run of items. It goes on from that run's `earlier` sketch, unless that is empty."""
-    weights, begun = NO_WEIGHTS if weights is None else weights, Column.of(earlier)
-    return Column(*_sketch(items.data, items.offsets, weights, runs, capacity, SEED, begun.data, begun.offsets))
+    """Returns a stored sketch of each run of items. It goes on from that run's `earlier` sketch, if there is one."""
+    weights, bases = NO_WEIGHTS if weights is None else weights, Column.of(earlier)
+    return Column(*_sketch(items.data, items.offsets, weights, runs, capacity, SEED, bases.data, bases.offsets))
 
 
 def merge_runs(sketches: Runs, capacity: int) -> list[bytes]:
-    """The merge of each run of stored sketches. One that is alone and cut already passes unread.
-
-    Like all below, raises DamagedError for a damaged one that it reads.
-    """
+    """Merges each run into one sketch, cut to `capacity`. A lone sketch that needs no cut is returned unread."""
     to_merge = [len(run) != 1 or not is_cut_to(run[0], capacity) for run in sketches]
     merged = iter(Column(*_merge(*_flatten(list(compress(sketches, to_merge))), capacity, SEED)).to_list())
     return [next(merged) if is_merged else run[0] for run, is_merged in zip(sketches, to_merge, strict=True)]
 
 
 def top_runs(sketches: Runs, capacity: int, k: int, at_least: float = 0, share: float = 0) -> Tops:
-    """The top k of the merge of each run, as far as lower bounds reach `at_least` and `share` of the total."""
+    """Returns each run's top k, among the items whose lower bound reaches `at_least` and `share` of the total."""
     data, offsets, *numbers = _rank(*_flatten(sketches), capacity, SEED, k, at_least, share)
     return Tops.of(Column(data, offsets), *numbers)
 
 
 def rank_runs(sketches: Runs, capacity: int, k: int, at_least: float = 0, share: float = 0) -> list[Ranked]:
-    """`top_runs` as plain values."""
+    """Returns what `top_runs` does, as Python values."""
     return top_runs(sketches, capacity, k, at_least, share).each()
 
 
 def held_items(sketch: bytes, capacity: int) -> Column:
-    """Every item that has a counter."""
+    """Returns every item that has a counter."""
     return Column(*_rank(*_flatten([[sketch]]), capacity, SEED, len(sketch), 0, 0)[:2])
 
 
 def bound_runs(sketches: Runs, capacity: int, items: Column) -> tuple[Floats, Floats]:
-    """The lower and upper bounds of some items in the merge of each run: a row a run, a column an item."""
+    """Returns the lower and the upper bounds of some items in each run, indexed by `[run, item]`."""
     lower, upper = _bound(*_flatten(sketches), capacity, SEED, items.data, items.offsets)
     return tidy(lower, upper), tidy(upper, upper)
 
 
 def sort_into_runs(codes: Ints, distinct: int) -> tuple[Ints, Ints]:
-    """For codes in `range(distinct)`: the stable order that sorts them, and its runs, none of them empty."""
+    """Returns the stable order that sorts codes in `range(distinct)`, and a run for each code that occurs."""
     order, runs = _counting_sort(codes, distinct)
     return order, runs[np.diff(runs, prepend=-1) > 0]
 
@@ -81,7 +78,7 @@ def _flatten(sketches: Runs) -> tuple[Bytes, Ints, Ints]:
 
 @kernel(INTS, INT)
 def _counting_sort(codes: Ints, distinct: int) -> tuple[Ints, Ints]:
-    runs = np.zeros(distinct + 2, np.int64)
+    runs = np.zeros(distinct + 2, np.int64)  # `runs[code + 1]` moves from the start of that code's run to its end
     for code in codes:
         runs[code + 2] += 1
     for code in range(distinct):
@@ -103,15 +100,15 @@ def _merged(data: Bytes, offsets: Ints, first: int, stop: int, capacity: int, se
 
 @kernel(BYTES, INTS, FLOATS, INTS, INT, INT, BYTES, INTS)
 def _sketch(
-    data: Bytes, offsets: Ints, weights: Floats, runs: Ints, capacity: int, seed: int, begun: Bytes, begun_offsets: Ints
+    data: Bytes, offsets: Ints, weights: Floats, runs: Ints, capacity: int, seed: int, bases: Bytes, base_offsets: Ints
 ) -> tuple[Bytes, Ints]:
     buffer, ends = np.empty(0, np.uint8), np.zeros(len(runs), np.int64)
     for run in range(len(runs) - 1):
         table = new_table(capacity, seed, runs[run + 1] - runs[run])
-        if run + 1 < len(begun_offsets) and begun_offsets[run] < begun_offsets[run + 1]:
-            absorb(table, address_of(begun) + begun_offsets[run], begun_offsets[run + 1] - begun_offsets[run])
+        if run + 1 < len(base_offsets) and base_offsets[run] < base_offsets[run + 1]:
+            absorb(table, address_of(bases) + base_offsets[run], base_offsets[run + 1] - base_offsets[run])
         insert(table, address_of(data), offsets, weights, runs[run], runs[run + 1])
-        rest(table)
+        bring_to_rest(table)
         buffer, ends[run + 1] = write(table, buffer, ends[run])
     return buffer[: ends[-1]], ends
 
@@ -130,6 +127,7 @@ def _merge(data: Bytes, offsets: Ints, runs: Ints, capacity: int, seed: int) -> 
 def _rank(
     data: Bytes, offsets: Ints, runs: Ints, capacity: int, seed: int, k: int, at_least: float, share: float
 ) -> tuple[Any, ...]:
+    """Returns the two arrays of the listed items, and then the other arguments of `Tops.of`."""
     most = min(k * (len(runs) - 1), len(data) // 3)  # a stored counter takes three bytes or more
     items, item_ends = np.empty(0, np.uint8), np.zeros(most + 1, np.int64)
     counts, errors = np.empty(most), np.empty(most)
@@ -137,9 +135,9 @@ def _rank(
     entry = 0
     for run in range(len(runs) - 1):
         table = _merged(data, offsets, runs[run], runs[run + 1], capacity, seed)
-        order, unlisted[run] = leaders(table, k, max(at_least, share * table.total * _HAIR_LESS))
+        top, unlisted[run] = top_counters(table, k, max(at_least, share * table.total * _ROUND_DOWN))
         items = with_room(items, item_ends[entry], items_size(table, 0))
-        for index in order:
+        for index in top:
             key = table.keys[index]
             move(address_of(items) + item_ends[entry], key.address, key.length)
             counts[entry], errors[entry] = table.counts[index], table.errors[index]

@@ -1,4 +1,4 @@
-"""Keeping a table within its capacity. For compiled code only."""
+"""Eviction keeps a table within its capacity."""
 
 from typing import Any
 
@@ -7,12 +7,11 @@ import numpy as np
 from ..native.column import Floats
 from ..native.compiler import compiled
 from .quickselect import threshold
-from .table import filter_size, place_all, size_limit, widen_filter
+from .table import filter_size, refill_slots, size_limit, widen_filter
 
 
 @compiled
-def rest(table: Any) -> None:
-    """Ends a batch."""
+def bring_to_rest(table: Any) -> None:
     if table.size >= size_limit(table.capacity):
         cut(table)
 
@@ -21,8 +20,8 @@ def rest(table: Any) -> None:
 def cut(table: Any) -> None:
     """Evicts all but `capacity` counters.
 
-    Half of the places go to the largest counts, which lets newcomers in and keeps errors within 2N/m. The rest go
-    to the largest lower bounds, which keeps steady items from being pushed out by those newcomers.
+    Half of those kept have the largest counts, which lets newcomers in and keeps errors within 2 * total / capacity.
+    The others have the largest lower bounds, so that those newcomers don't push steady items out.
     """
     size, counts, errors = table.size, table.counts, table.errors
     if size <= table.capacity:
@@ -38,9 +37,9 @@ def cut(table: Any) -> None:
 
 @compiled
 def _keep_largest(values: Floats, wanted: int, kept: Any, seed: int) -> None:
-    """Among equals, the older counter stays."""
+    """Marks the `wanted` largest values as kept. Among equals, the older counter stays."""
     least, ties = threshold(values, wanted, seed)
-    stop = 0
+    stop = 0  # the ties before this index stay
     while ties:
         ties -= values[np.uint64(stop)] == least
         stop += 1
@@ -50,6 +49,7 @@ def _keep_largest(values: Floats, wanted: int, kept: Any, seed: int) -> None:
 
 @compiled
 def _evict(table: Any, kept: Any) -> None:
+    """Raises each evicted counter's cell to its count, and moves the kept counters to the front."""
     widen_filter(table, filter_size(table.capacity))
     counts, cell_hashes, cells = table.counts, table.cell_hashes, table.cells
     survivors, size = np.empty(table.capacity + 1, np.int64), 0
@@ -65,4 +65,4 @@ def _evict(table: Any, kept: Any) -> None:
         keys[at] = keys[index]
         counts[at], errors[at], cell_hashes[at] = counts[index], errors[index], cell_hashes[index]
     table.size, table.owned = size, np.count_nonzero(kept[: table.owned])
-    place_all(table)
+    refill_slots(table)

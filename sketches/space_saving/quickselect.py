@@ -1,80 +1,41 @@
-"""Finding the largest counters without sorting them all. For compiled code only."""
-
-from typing import Any
+"""Quickselect finds the largest values without sorting them. Numba's `np.partition` makes counting 50% slower."""
 
 import numpy as np
 
-from ..native.column import Floats, Ints
-from ..native.compiler import compiled
-from ..native.memory import bits_float, float_bits
-from .rank_order import draw, first_in_rank
-
-_SAMPLE = 32
+from ..native.column import Floats
+from ..native.compiler import compiled, inlined
 
 
 @compiled
 def threshold(values: Floats, wanted: int, seed: int) -> tuple[float, int]:
-    """The least of the `wanted` largest values, and how many of them equal it.
+    """Returns the least of the `wanted` largest values, and how many of those equal it.
 
-    Quickselect that only counts, which the processor does several values at a time, and then keeps the side that
-    holds the answer. Pivots are seeded, as the values follow traffic that an attacker may shape.
+    Each round counts the values above a pivot, then keeps the side that holds the answer. Neither loop branches.
     """
     if wanted == 0:
         return np.inf, 0
-    left, scratch = values, np.empty(len(values))
+    candidates, scratch = values, np.empty(len(values))
     while True:
-        pivot, seed = _pivot(left, wanted, seed)
+        seed, drawn = draw(seed, len(candidates))
+        pivot = candidates[drawn]
         above = equal = 0
-        for at in range(len(left)):
-            above += left[at] > pivot
-            equal += left[at] == pivot
+        for at in range(len(candidates)):
+            above += candidates[at] > pivot
+            equal += candidates[at] == pivot
         if above < wanted <= above + equal:
             return pivot, wanted - above
-        side = 1.0 if wanted <= above else -1.0
-        wanted -= 0 if wanted <= above else above + equal
+        side = 1.0  # keeps the values above the pivot, as -1 keeps those below
+        if wanted > above:
+            side, wanted = -1.0, wanted - above - equal
         size = np.uint64(0)
-        for at in range(len(left)):
-            scratch[size] = value = left[at]
+        for at in range(len(candidates)):
+            scratch[size] = value = candidates[at]
             size += np.uint64(value * side > pivot * side)
-        left = scratch[:size]
+        candidates = scratch[:size]
 
 
-@compiled
-def _pivot(values: Floats, wanted: int, seed: int) -> tuple[float, int]:
-    """The value in a sample that stands where the answer should, or just beyond it on the longer side."""
-    size = _SAMPLE if len(values) > 16 * _SAMPLE else 1
-    sample = np.empty(size)
-    for drawn in range(size):
-        seed, at = draw(seed, len(values))
-        sample[drawn] = values[at]
-    rank = max(0, wanted * size // len(values) + (2 if 2 * wanted < len(values) else -2))
-    best = np.inf
-    for value in sample:
-        above = 0
-        for other in sample:
-            above += other > value
-        best = min(best, value) if above <= rank else best
-    return best, seed
-
-
-@compiled
-def leaders(table: Any, k: int, least_lower: float) -> tuple[Ints, float]:
-    """The first k counters in rank order that reach a lower bound, and the most that any other item can have."""
-    counts = table.counts[: table.size]
-    lowers = counts - table.errors[: table.size]
-    if k < table.size:
-        least_lower = max(least_lower, threshold(lowers, k, table.seed)[0])
-    order = first_in_rank(table, np.flatnonzero(lowers >= least_lower), k)
-    unlisted = counts.copy()
-    for index in order:
-        unlisted[index] = 0.0
-    return order, max(_largest(unlisted), _largest(table.cells))
-
-
-@compiled
-def _largest(numbers: Floats) -> float:
-    """None is negative, so their bits compare as they do, and several at a time."""
-    bits = 0
-    for at in range(len(numbers)):
-        bits = max(bits, float_bits(numbers[at]))
-    return bits_float(bits)
+@inlined
+def draw(seed: int, below: int) -> tuple[int, int]:
+    """Returns the next seed and a number in `range(below)`. With random pivots, no traffic can force the worst case."""
+    seed = seed * 6364136223846793005 + 1442695040888963407
+    return seed, (seed >> 33 & 0x7FFFFFFF) * below >> 31

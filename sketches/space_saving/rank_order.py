@@ -1,76 +1,62 @@
-"""Rank order: lower bound descending, then count, then item. For compiled code only.
-
-Most counters tie on their numbers, and items often share a long start. So each counter is first turned into five
-words that compare as it does, with no branch for the processor to guess.
-"""
+"""Rank order is the order of a top: the larger lower bound first, then the larger count, then by the item's bytes."""
 
 from typing import Any
 
 import numpy as np
 
-from ..native.column import Ints
+from ..native.column import Floats, Ints
 from ..native.compiler import compiled, inlined
-from ..native.memory import float_bits, load8, load64, sorts_before, swap_bytes
-
-_WORDS = 5
+from ..native.memory import bits_float, float_bits, sorts_before
+from .quickselect import draw, threshold
 
 
 @compiled
-def first_in_rank(table: Any, order: Ints, k: int) -> Ints:
-    """The first k of some counters. A quicksort that leaves all behind them unsorted, with seeded pivots."""
-    keys, counts, errors, seed = table.keys, table.counts, table.errors, table.seed
-    words = np.empty((table.size, _WORDS), np.uint64)
-    for index in order.view(np.uint64):
-        words[index, 0], words[index, 1] = ~float_bits(counts[index] - errors[index]), ~float_bits(counts[index])
-        for word in range(2, _WORDS):
-            words[index, word] = _word_at(keys[index].address, keys[index].length, 8 * (word - 2))
-    rows, stops = order.view(np.uint64), np.empty(len(order) + 1, np.int64)  # of the stretches yet to be sorted
-    start, stop, depth = 0, len(order), 0
-    while start < min(k, len(order)):
-        if stop - start <= 1:
-            depth -= 1
-            start, stop = stop + 1, stops[max(depth, 0)]
-            continue
-        seed, drawn = draw(seed, int(stop - start))
-        pivot, split = rows[start + drawn], np.uint64(start)
-        rows[start + drawn] = rows[stop - 1]
-        bar = (words[pivot, 0], words[pivot, 1], words[pivot, 2], words[pivot, 3], words[pivot, 4])
-        for at in range(np.uint64(start), np.uint64(stop - 1)):
-            row = rows[at]
-            before, differ = _compare(words, row, bar)
-            if not differ:
-                before = sorts_before(keys[row].address, keys[row].length, keys[pivot].address, keys[pivot].length)
-            rows[at], rows[split] = rows[split], row
-            split += np.uint64(before)
-        rows[stop - 1], rows[split] = rows[split], pivot
-        stops[depth], stop, depth = stop, np.int64(split), depth + 1
-    return order[:k]
+def top_counters(table: Any, k: int, least_lower: float) -> tuple[Ints, float]:
+    """Returns the first k counters whose lower bound reaches `least_lower`, and the most that another item can have."""
+    counts = table.counts[: table.size]
+    lowers = counts - table.errors[: table.size]
+    if k < table.size:
+        least_lower = max(least_lower, threshold(lowers, k, table.seed)[0])
+    top = _first_in_order(table, lowers, np.flatnonzero(lowers >= least_lower), k)
+    unlisted = counts.copy()
+    for index in top:
+        unlisted[index] = 0.0
+    return top, max(_largest(unlisted), _largest(table.cells))
+
+
+@compiled
+def _first_in_order(table: Any, lowers: Floats, indexes: Ints, k: int) -> Ints:
+    """Returns the first k of some counters. This quicksort leaves the others unsorted, since thousands may tie."""
+    keys, counts, seed = table.keys, table.counts, table.seed
+    pivots, depth = np.full(len(indexes) + 1, len(indexes)), 0  # a stack of where the pivots ahead of `first` stand
+    for first in range(min(k, len(indexes))):
+        while pivots[depth] > first:
+            seed, drawn = draw(seed, pivots[depth] - first)
+            pivot, split, last = indexes[first + drawn], first, pivots[depth] - 1
+            indexes[first + drawn] = indexes[last]
+            pivot_bounds, pivot_key = (lowers[pivot], counts[pivot]), keys[pivot]
+            for at in range(first, last):
+                index = indexes[at]
+                indexes[at], indexes[split] = indexes[split], index
+                split += _ranks_before((lowers[index], counts[index]), keys[index], pivot_bounds, pivot_key)
+            indexes[last], indexes[split] = indexes[split], pivot
+            depth += 1
+            pivots[depth] = split
+        depth -= 1
+    return indexes[:k]
 
 
 @inlined
-def draw(seed: int, below: int) -> tuple[int, int]:
-    """The next seed, and a number at random."""
-    seed = seed * 6364136223846793005 + 1442695040888963407
-    return seed, (seed >> 33 & 0x7FFFFFFF) * below >> 31
+def _ranks_before(bounds: tuple[Any, Any], key: Any, other_bounds: tuple[Any, Any], other_key: Any) -> bool:
+    if bounds != other_bounds:
+        return bounds > other_bounds
+    return sorts_before(key.address, key.length, other_key.address, other_key.length)
 
 
-@inlined
-def _word_at(address: int, length: int, start: int) -> int:
-    """Eight bytes of an item, big-endian, with zeros past its end."""
-    if length >= 8:
-        beyond = max(0, start + 8 - length)
-        return swap_bytes(load64(address + start - beyond)) << 8 * (beyond & 7) & -(beyond < 8)
-    word = 0
-    for at in range(start, length):
-        word |= load8(address + at) << 56 - 8 * at
-    return word
-
-
-@inlined
-def _compare(words: Any, row: Any, bar: Any) -> tuple[bool, bool]:
-    """Whether a row's words are less than the bar's, and whether they differ at all."""
-    less = more = 0
-    for word in range(_WORDS):
-        less = 2 * less + (words[row, word] < bar[word])
-        more = 2 * more + (words[row, word] > bar[word])
-    return less > more, less != more
+@compiled
+def _largest(numbers: Floats) -> float:
+    """Returns the largest, or 0. Floats that aren't negative compare as their bits do, which is quicker."""
+    bits = 0
+    for at in range(len(numbers)):
+        bits = max(bits, float_bits(numbers[at]))
+    return bits_float(bits)

@@ -1,4 +1,4 @@
-"""The top of a sketch as plain values."""
+"""A top is the first k items of a sketch, with their bounds. These types hand tops to Python code."""
 
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
@@ -25,13 +25,15 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
 
 
 class Ranked(msgspec.Struct, frozen=True, gc=False):
+    """This is one top as Python values."""
+
     total: Number
     unlisted_max: Number  # the most that any item outside `entries` can have
     entries: list[Entry]
 
 
 class Tops(NamedTuple):
-    """Several tops as arrays. Top `i` has the entries from `runs[i]` up to `runs[i + 1]`."""
+    """These are the tops of several runs, as arrays. Top `i` has the entries from `runs[i]` up to `runs[i + 1]`."""
 
     items: Column
     counts: Floats
@@ -55,7 +57,7 @@ class Tops(NamedTuple):
 
 
 def tidy(values: Floats, sums: Floats) -> Floats:
-    """Rounds away the noise that adding decimals leaves, which grows with the sums. Cents and whole numbers stay."""
+    """Rounds away float noise: each fraction keeps 11 significant digits of its sum, and at least two decimals."""
     fractional = values != np.floor(values)
     if not fractional.any():
         return values
@@ -65,7 +67,7 @@ def tidy(values: Floats, sums: Floats) -> Floats:
 
 
 def plain(values: Floats) -> list[Number]:
-    """Python numbers, the whole ones as integers."""
+    """Returns Python numbers, the whole ones as integers."""
     if (values == np.floor(values)).all() and (np.abs(values) < 2.0**63).all():
         return values.astype(np.int64).tolist()
     return [int(value) if value.is_integer() else value for value in values.tolist()]

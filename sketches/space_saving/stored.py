@@ -1,11 +1,11 @@
-"""A sketch as bytes, and the merge of such bytes into a table.
+"""A stored sketch is a table as bytes. This module writes one, and merges one into a table.
 
 Version 1, little-endian:
 
     "TK"  version:u8  widths:u8  capacity:u32  counters:u32  cells:u32  total:f64
     item lengths, counts, errors, cells    four arrays of numbers
     items                                  end to end
-    checksum:u64                           `hash_bytes` of all before it, with seed 0
+    checksum:u64                           `hash_bytes` of all before it
 
 Each array has two bits in `widths`, lowest first: its numbers are u8, u16, u32 or f64, the narrowest that is exact.
 """
@@ -16,8 +16,10 @@ from typing import Any
 import numpy as np
 
 from ..damage import DamagedError
-from ..native.column import Bytes, Floats
-from ..native.compiler import BYTES, compiled, inlined, kernel
+from ..limits import MAX_CAPACITY
+from ..native.checksum import CHECKSUM_BYTES
+from ..native.column import Bytes, Floats, Ints
+from ..native.compiler import compiled, inlined
 from ..native.memory import (
     address_of,
     bits_float,
@@ -34,52 +36,20 @@ from ..native.memory import (
     store64,
     with_room,
 )
-from .eviction import rest
-from .keys import key_of
-from .table import (
-    MAX_CAPACITY,
-    cell_of,
-    filter_size,
-    find,
-    items_size,
-    reserve,
-    size_limit,
-    start_counters,
-    widen_filter,
-)
+from .eviction import bring_to_rest
+from .table import add_rows, cell_of, filter_size, items_size, size_limit, widen_filter
 
 VERSION = 1
 _MAGIC = int.from_bytes(b"TK", "little")
 _HEADER_BYTES = 24
-_SIZES = struct.Struct("<4xII")
-_CHECKSUM_BYTES = 8
+_SIZES = struct.Struct("<4xII")  # the capacity and the number of counters
 _MAX_NUMBER = 1e200  # far above any real total, and so far below infinity that no sum gets there
 
 
-def sealed(body: bytes) -> bytes:
-    """The bytes with their checksum appended."""
-    return body + _seal_of(body)
-
-
-def unsealed(data: bytes) -> memoryview:
-    if _seal_of(body := memoryview(data)[:-_CHECKSUM_BYTES]) != data[-_CHECKSUM_BYTES:]:
-        raise DamagedError("the checksum does not match: the bytes are damaged or cut short")
-    return body
-
-
-def _seal_of(body: bytes | memoryview) -> bytes:
-    return _checksum(np.frombuffer(body, np.uint8)).to_bytes(_CHECKSUM_BYTES, "little", signed=True)
-
-
 def is_cut_to(sketch: bytes, capacity: int) -> bool:
-    """Whether a stored sketch has this capacity, and no more counters."""
+    """Says whether a stored sketch has this capacity, and no more counters."""
     own_capacity, size = _SIZES.unpack_from(sketch) if len(sketch) >= _HEADER_BYTES else (0, 0)
     return size <= own_capacity == capacity
-
-
-@kernel(BYTES)
-def _checksum(body: Bytes) -> int:
-    return hash_bytes(address_of(body), len(body), 0)
 
 
 @compiled
@@ -89,7 +59,7 @@ def write(table: Any, buffer: Bytes, used: int) -> tuple[Bytes, int]:
     lengths, counts, errors = np.empty(size), table.counts[:size], table.errors[:size]
     for index, key in enumerate(keys):
         lengths[index] = key.length
-    most = _HEADER_BYTES + 8 * (3 * size + len(cells)) + items_size(table, 0) + _CHECKSUM_BYTES
+    most = _HEADER_BYTES + 8 * (3 * size + len(cells)) + items_size(table, 0) + CHECKSUM_BYTES
     buffer = with_room(buffer, used, most)
     start = address_of(buffer) + used
     at, widths = start + _HEADER_BYTES, 0
@@ -105,18 +75,18 @@ def write(table: Any, buffer: Bytes, used: int) -> tuple[Bytes, int]:
     for key in keys:
         move(at, key.address, key.length)
         at += key.length
-    store64(at, hash_bytes(start, at - start, 0))
-    return buffer, used + at - start + _CHECKSUM_BYTES
+    store64(at, hash_bytes(start, at - start))
+    return buffer, used + at - start + CHECKSUM_BYTES
 
 
 @compiled
 def checked_capacity(start: int, length: int) -> int:
-    """The capacity of a stored sketch. Raises DamagedError unless its header and checksum are sound."""
-    if length < _HEADER_BYTES + _CHECKSUM_BYTES or load16(start) != _MAGIC:
+    """Returns the capacity of a stored sketch. Raises DamagedError unless its header and checksum are sound."""
+    if length < _HEADER_BYTES + CHECKSUM_BYTES or load16(start) != _MAGIC:
         raise DamagedError("these bytes are not a sketch, or it is cut short")
     if load8(start + 2) != VERSION:
         raise DamagedError("the sketch is damaged, or in a format that only a newer topstream reads")
-    if load64(start + length - _CHECKSUM_BYTES) != hash_bytes(start, length - _CHECKSUM_BYTES, 0):
+    if load64(start + length - CHECKSUM_BYTES) != hash_bytes(start, length - CHECKSUM_BYTES):
         raise DamagedError("the sketch's checksum does not match: it is damaged or cut short")
     capacity, size, cells = load32(start + 4), load32(start + 8), load32(start + 12)
     fits = 1 <= capacity <= MAX_CAPACITY and size < size_limit(capacity) and cells <= filter_size(capacity)
@@ -133,7 +103,7 @@ def absorb(table: Any, start: int, length: int) -> None:
     """
     checked_capacity(start, length)
     widths, size, total = load8(start + 3), load32(start + 8), bits_float(load64(start + 16))
-    end = start + length - _CHECKSUM_BYTES
+    end = start + length - CHECKSUM_BYTES
     if not 0 <= total <= _MAX_NUMBER:
         raise DamagedError("the sketch holds an impossible total")
     lengths, at = _read_numbers(start + _HEADER_BYTES, end, size, widths & 3)
@@ -143,45 +113,41 @@ def absorb(table: Any, start: int, length: int) -> None:
     if widths & 3 == 3 or lengths.sum() != end - at:
         raise DamagedError("the sketch's items don't fit its length")
 
-    indexes = _find_all(table, lengths, at)
-    theirs, our_counts, our_errors = np.zeros(table.size, np.bool_), table.counts, table.errors
-    for row, index in enumerate(indexes):
-        if theirs[index] or errors[row] > counts[row]:
-            raise DamagedError("the sketch holds an impossible counter")
-        theirs[index] = True
-        our_counts[index] += counts[row]
-        our_errors[index] += errors[row]
+    indexes = add_rows(table, at, _offsets_of(lengths), counts)
+    _add_errors(table, indexes, counts, errors, their_cells)
     if len(their_cells):
-        for index, cell_hash in enumerate(table.cell_hashes[: table.size]):
-            cell = cell_of(their_cells, cell_hash) * (not theirs[index])
-            our_counts[index] += cell
-            our_errors[index] += cell
         _add_filter(table, their_cells)
     table.total += total
-    rest(table)
+    bring_to_rest(table)
 
 
 @compiled
-def _find_all(table: Any, lengths: Floats, at: int) -> Any:
-    """The counter of each of the items that lie end to end at an address. Those that had none get one."""
-    reserve(table, len(lengths))
-    slots, keys, counts, seed = table.slots, table.keys, table.counts, table.seed
-    indexes = np.empty(len(lengths), np.uint64)
-    first_new = size = table.size
+def _offsets_of(lengths: Floats) -> Ints:
+    offsets, end = np.zeros(len(lengths) + 1, np.int64), 0
     for row in range(len(lengths)):
-        counts[size] = 0.0
-        indexes[row], slot = find(slots, keys, size, key_of(at, int(lengths[row])), seed)
-        slots[slot] = indexes[row]
-        size += indexes[row] == np.uint64(size)
-        at += int(lengths[row])
-    table.size = size
-    start_counters(table, first_new)
-    return indexes
+        offsets[row + 1] = end = end + int(lengths[row])
+    return offsets
+
+
+@compiled
+def _add_errors(table: Any, indexes: Any, counts: Floats, errors: Floats, their_cells: Floats) -> None:
+    """Adds their errors to our counters at `indexes`. Each of our other counters gets its cell of their filter."""
+    is_theirs, our_counts, our_errors = np.zeros(table.size, np.bool_), table.counts, table.errors
+    for row, index in enumerate(indexes):
+        if is_theirs[index] or errors[row] > counts[row]:
+            raise DamagedError("the sketch holds an impossible counter")
+        is_theirs[index] = True
+        our_errors[index] += errors[row]
+    if len(their_cells):
+        for index, cell_hash in enumerate(table.cell_hashes[: table.size]):
+            cell = cell_of(their_cells, cell_hash) * (not is_theirs[index])
+            our_counts[index] += cell
+            our_errors[index] += cell
 
 
 @compiled
 def _add_filter(table: Any, theirs: Floats) -> None:
-    """A larger filter folds onto ours by its maxima, in place; a smaller one repeats."""
+    """Adds their cells to ours. A larger filter first shrinks to our size by taking maxima; a smaller one repeats."""
     widen_filter(table, min(len(theirs), filter_size(table.capacity)))
     cells = table.cells
     for cell in range(len(cells), len(theirs)):
@@ -195,7 +161,7 @@ def _add_filter(table: Any, theirs: Floats) -> None:
 
 @compiled
 def _write_numbers(numbers: Floats, at: int) -> int:
-    """Returns the width used, as the logarithm of its bytes."""
+    """Writes numbers in the narrowest exact width, and returns that: each takes `1 << width` bytes."""
     bits, whole = 0, True
     for index in range(len(numbers)):
         integer = int(min(numbers[index], 2.0**32))

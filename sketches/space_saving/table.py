@@ -1,10 +1,7 @@
-"""Filtered Space-Saving (Homem and Carvalho, 2010), with batch eviction. For compiled code only.
+"""A table is a sketch in memory: arrays of counters, a hash index over them, and the filter.
 
-A counter promises `count - error <= truth <= count`. The filter's cell for an item bounds it while it has no
-counter. Counters stay in order of arrival, so no result depends on the seed that places them.
-
-A counter points at its item's bytes wherever they were first seen, since most are soon evicted. A table that outlives
-its input must `own_items` first.
+Counters stay in order of arrival, so no result depends on the index's seed. A counter points at its item's bytes where
+they were first seen, since most are soon evicted. A table that outlives its input must call `own_items` first.
 """
 
 from typing import Any
@@ -13,15 +10,12 @@ import numpy as np
 from numba import from_dtype, types
 from numba.experimental import structref
 
-from ..native.column import Floats
+from ..native.column import Floats, Ints
 from ..native.compiler import compiled, inlined
-from ..native.memory import address_of, hash_bytes, hash_with_ends, lasting_address_of, move, store64
-from .keys import KEY, Key, key_of, put_key, same_item, scatter
+from ..native.memory import address_of, hash_bytes, lasting_address_of, move
+from .keys import KEY, Key, key_of, put_key, same_item, slot_hash
 
-MAX_CAPACITY = 2**24 - 1
-MAX_WEIGHT = 2.0**53
-
-_COUNTERS_IN_CACHE = 8191
+_COUNTERS_IN_CACHE = 8191  # about as many as fit in the processor's cache
 
 
 @structref.register
@@ -30,7 +24,7 @@ class _TableType(types.StructRef):
 
 
 class Table(structref.StructRefProxy):
-    """Python holds a table only to hand it back to kernels."""
+    """This is a table as Python holds it, only to hand it back to kernels."""
 
 
 structref.define_boxing(_TableType, Table)
@@ -45,8 +39,8 @@ TABLE = _TableType(
         ("counts", types.float64[::1]),
         ("errors", types.float64[::1]),
         ("cell_hashes", types.int64[::1]),
-        ("slots", types.int32[::1]),  # open addressing; a counter's index, or -1
-        ("cells", types.float64[::1]),  # no larger than those merged in, until something is evicted
+        ("slots", types.int32[::1]),  # the hash index, with linear probing: a counter's index, or -1
+        ("cells", types.float64[::1]),  # the filter; empty until a cut, or a merge with a sketch that had one
         ("owned", types.int64),  # how many of the first counters point into `item_bytes`
         ("item_bytes", types.uint8[::1]),
         ("used_bytes", types.int64),
@@ -62,7 +56,7 @@ def size_limit(capacity: int) -> int:
 
 @inlined
 def working_limit(capacity: int) -> int:
-    """While it takes a batch it may have more, as far as the processor's cache allows: each cut then serves more."""
+    """During a batch a table may have this many counters, which makes cuts rarer."""
     return max(size_limit(capacity), min(8 * capacity, _COUNTERS_IN_CACHE))
 
 
@@ -91,13 +85,14 @@ def new_table(capacity: int, seed: int, room: int) -> Any:
 
 @compiled
 def reserve(table: Any, more: int) -> None:
+    """Makes room for more counters, and for the spare one that `_find` needs."""
     if table.size + more < len(table.counts):
         return
     size, room = table.size, power_of_two(table.size + more + 1)
     table.keys, table.cell_hashes = _grown(table.keys, size, room), _grown(table.cell_hashes, size, room)
     table.counts, table.errors = _grown(table.counts, size, room), _grown(table.errors, size, room)
     table.slots = np.empty(room * (8 if room <= _COUNTERS_IN_CACHE + 1 else 2), np.int32)
-    place_all(table)
+    refill_slots(table)
 
 
 @compiled
@@ -109,7 +104,7 @@ def _grown(array: Any, used: int, room: int) -> Any:
 
 @compiled
 def widen_filter(table: Any, size: int) -> None:
-    """To a power of two. Its cells repeat, so every item keeps its bound."""
+    """Grows the filter to `size`, a power of two. The old cells repeat, so every item keeps its bound."""
     old = table.cells
     if size > len(old):
         cells = table.cells = np.zeros(size)
@@ -123,42 +118,61 @@ def cell_of(cells: Floats, cell_hash: int) -> float:
 
 
 @inlined
-def find(slots: Any, keys: Any, size: int, key: Key, seed: int) -> tuple[Any, Any]:
-    """The index of an item's counter, which is `size` for a new one, and the slot for that index.
+def _find(slots: Any, keys: Any, size: int, key: Key, seed: int) -> tuple[Any, Any]:
+    """Returns the index of an item's counter, which is `size` for a new item, and its slot.
 
-    The item is first put in the spare counter, for which an empty slot then stands. So known and new items take the
-    same path, and the processor has no branch to guess.
+    The key is first copied to the spare counter at `size`, and an empty slot counts as pointing there. So every search
+    ends in a match, and the processor need not guess whether the item is new.
     """
     put_key(keys[np.uint64(size)], key)
-    slot = scatter(key, seed)
+    slot = slot_hash(key, seed)
     while True:
         slot &= np.uint64(len(slots) - 1)
         held = np.int64(slots[slot])
-        index = np.uint64(held + (held >> 63 & size + 1))
+        index = np.uint64(held + (held >> 63 & size + 1))  # -1 becomes `size`
         if same_item(keys[index], key):
             return index, slot
         slot += np.uint64(1)
 
 
 @compiled
-def start_counters(table: Any, first_new: int) -> None:
-    """Finishes the new counters: a new item may have been seen as often as its cell says."""
+def add_rows(table: Any, data: int, offsets: Ints, weights: Floats) -> Any:
+    """Adds each row's weight to its item's counter, which may be a new one. Returns the index of each row's counter.
+
+    The rows are a column's, and `data` is the address of its bytes. With no weights, each row weighs 1.
+    """
+    indexes = np.empty(len(offsets) - 1, np.uint64)
+    reserve(table, len(indexes))
+    slots, keys, counts, size, seed = table.slots, table.keys, table.counts, table.size, table.seed
+    for row in range(len(indexes)):
+        counts[np.uint64(size)] = 0.0
+        index, slot = _find(slots, keys, size, key_of(data + offsets[row], offsets[row + 1] - offsets[row]), seed)
+        indexes[row] = slots[slot] = index
+        size += index == np.uint64(size)
+        counts[index] += weights[row] if len(weights) else 1.0
+    first_new, table.size = table.size, size
+    _add_cells(table, first_new)
+    return indexes
+
+
+@compiled
+def _add_cells(table: Any, first_new: int) -> None:
+    """Adds each new counter's cell to its count, as its error: the item may have had that much before."""
     keys, cells, counts, errors, cell_hashes = table.keys, table.cells, table.counts, table.errors, table.cell_hashes
     for index in range(np.uint64(first_new), np.uint64(table.size)):
-        key = keys[index]
-        cell_hashes[index] = cell_hash = hash_with_ends(key.first, key.last, key.length, key.address, 0)
+        cell_hashes[index] = cell_hash = hash_bytes(keys[index].address, keys[index].length)
         errors[index] = cell = cell_of(cells, cell_hash)
         counts[index] += cell
 
 
 @compiled
-def place_all(table: Any) -> None:
+def refill_slots(table: Any) -> None:
     slots, keys, seed = table.slots, table.keys, table.seed
     mask = np.uint64(len(slots) - 1)
     for slot in range(len(slots)):
         slots[slot] = -1
     for index in range(table.size):
-        slot = scatter(keys[index], seed) & mask
+        slot = slot_hash(keys[index], seed) & mask
         while slots[slot] >= 0:
             slot = (slot + np.uint64(1)) & mask
         slots[slot] = index
@@ -166,7 +180,7 @@ def place_all(table: Any) -> None:
 
 @compiled
 def items_size(table: Any, first: int) -> int:
-    """The bytes of the items from this counter on."""
+    """Returns how many bytes the items take, from the counter `first` on."""
     size = 0
     for key in table.keys[first : table.size]:
         size += key.length
@@ -175,17 +189,13 @@ def items_size(table: Any, first: int) -> int:
 
 @compiled
 def own_items(table: Any) -> None:
-    """Copies the items that still lie in the input. When the room runs out, those of evicted counters go."""
+    """Copies the items that still lie in the input to `item_bytes`. If that is full, it is rebuilt from live items."""
     item_bytes, first, used = table.item_bytes, table.owned, table.used_bytes
     if used + items_size(table, first) > len(item_bytes):
         item_bytes, first, used = np.empty(2 * items_size(table, 0), np.uint8), 0, 0
     for key in table.keys[first : table.size]:
         target = lasting_address_of(item_bytes) + used
-        if key.address:
-            move(target, key.address, key.length)
-        else:
-            store64(target, key.first)
-            store64(target + key.length - 8, key.last)
+        move(target, key.address, key.length)
         key.address = target
         used += key.length
     table.item_bytes, table.owned, table.used_bytes = item_bytes, table.size, used
@@ -193,7 +203,7 @@ def own_items(table: Any) -> None:
 
 @compiled
 def bounds(table: Any, address: int, length: int) -> tuple[float, float]:
-    index, _ = find(table.slots, table.keys, table.size, key_of(address, length), table.seed)
+    index, _ = _find(table.slots, table.keys, table.size, key_of(address, length), table.seed)
     if index == np.uint64(table.size):
-        return 0.0, cell_of(table.cells, hash_bytes(address, length, 0))
+        return 0.0, cell_of(table.cells, hash_bytes(address, length))
     return table.counts[index] - table.errors[index], table.counts[index]

@@ -5,7 +5,7 @@ import math
 
 from tests.fuzz.mutation import mutated, noting
 from topstream.sketches import TopK
-from topstream.sketches.space_saving.stored import sealed
+from topstream.sketches.native.checksum import sealed
 
 
 def sketch_cases(generator):

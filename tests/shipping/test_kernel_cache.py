@@ -9,7 +9,7 @@ import pytest
 pytestmark = pytest.mark.shipping
 
 MODULE = """\
-from topstream.sketches.compiler import INT, kernel
+from topstream.sketches.native.compiler import INT, kernel
 from .constants import FACTOR
 
 @kernel(INT)
@@ -90,7 +90,7 @@ def test_every_form_of_import_is_followed(package, statement):
         (package / name).write_text(source)
 
     def digest():
-        script = "from topstream.sketches.source_digest import *; print(source_digest('package.scaling').hex())"
+        script = "from topstream.sketches.native.source_digest import *; print(source_digest('package.scaling').hex())"
         return subprocess.check_output([sys.executable, "-B", "-c", script], cwd=package.parent)
 
     before = digest()

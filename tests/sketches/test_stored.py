@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.sketches.exact import sketch_of
 from topstream.sketches import TopK
-from topstream.sketches.space_saving.stored import sealed
+from topstream.sketches.native.checksum import sealed
 
 STORED = sketch_of([f"item {n * n % 331}" for n in range(2000)], capacity=8).to_bytes()
 

@@ -236,7 +236,8 @@ def _check_counts(records, rejects, counted):
             is_item = isinstance(fields, dict) and all(fields[path] != MAPPING for path in item_paths + group_paths)
             weight = _weight(fields["w"]) if is_item and name == "grouped" else 1
             if offset in rejects[None] | rejects[name.encode()]:
-                is_near_a_limit = len(record) > _SURELY_SMALL_BYTES or record.count(b"[") >= MAX_NESTING
+                most_nesting = record.count(b"[") + record.count(b"{")
+                is_near_a_limit = len(record) > _SURELY_SMALL_BYTES or most_nesting > MAX_NESTING
                 assert not is_item or weight is None or is_near_a_limit, "an item was rejected"
                 continue
             if fields is None or weight is None:

@@ -203,4 +203,5 @@ class Schedule(World):
         self.now_ms += 60_000
         rested = 0
         while rested < 5:
-            rested = 0 if any(agent.runner._task.full for agent in self.run(1).agents) else rested + 1
+            tasks = [agent.runner._task for agent in self.run(1).agents]  # None while a damaged store is rebuilt
+            rested = 0 if any(not task or task.full for task in tasks) else rested + 1

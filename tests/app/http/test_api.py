@@ -176,7 +176,7 @@ def test_readings_are_the_json_value_first_and_the_text_last(item, text):
 
 
 def test_deep_nesting_is_text():
-    assert [len(readings("[" * depth + "]" * depth)) for depth in (16, 17, 4000)] == [2, 1, 1]
+    assert [len(readings("[" * depth + "]" * depth)) for depth in (17, 18, 4000)] == [2, 1, 1]
 
 
 def test_the_default_range_has_begun_and_is_a_whole_hopping_window(tmp_path):

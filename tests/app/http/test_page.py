@@ -212,7 +212,12 @@ def test_only_baselines_of_whole_panes_are_offered(page, visit):
 
 def test_no_direction_is_called_certain_where_events_may_be_missing(page, visit):
     doubt = {"certain": False, "change_lower": -3}
-    rewrite(page, "movers", lambda body: {"status": "open", "rising": [body["rising"][0], body["rising"][1] | doubt]})
+
+    def while_filling(body):
+        falling = [mover | {"certain": False} for mover in body["falling"]]
+        return {"status": "open", "rising": [body["rising"][0], body["rising"][1] | doubt], "falling": falling}
+
+    rewrite(page, "movers", while_filling)
     visit("ranking=urls&view=movers")
     expect(page.locator("#rising .verdict")).to_have_text(["✓ certain", "uncertain"])
     expect(page.locator("#falling .verdict")).to_have_text(["as counted", "as counted"])

@@ -1,1 +1,1 @@
-"""Typed settings and their loading."""
+"""These are the settings, as typed and validated models, and the code that loads them."""

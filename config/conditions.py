@@ -1,4 +1,4 @@
-"""What `where` asks of one field."""
+"""A condition is what `where` asks of one field."""
 
 import ipaddress
 import json
@@ -61,7 +61,7 @@ Limit = Annotated[int | float | datetime, PlainValidator(_limit)]
 
 
 class Condition(Model):
-    """Every operator that is set must hold. Within a list, any value will do."""
+    """A value meets a condition if every operator that is set holds. Of an operator's list, any one entry will do."""
 
     one_of: OneOrMore[Annotated[Scalar, PlainValidator(_scalar)]] = Field((), validation_alias=AliasChoices("in", "eq"))
     lt: Limit | None = None
@@ -76,6 +76,7 @@ class Condition(Model):
     @model_validator(mode="before")
     @classmethod
     def _spelled_out(cls, value: Any) -> Any:
+        """Expands the short forms: a bare value or list stands for `in`, and `not: null` for `not: [null]`."""
         if not isinstance(value, Mapping):
             return {"in": value}
         if not value or {"in", "eq"} <= value.keys():
@@ -89,6 +90,7 @@ class Condition(Model):
         return {operator: limit for operator, limit in given.items() if limit is not None}
 
     def meaning(self) -> dict[str, Any]:
+        """This condition's part of `Settings.meaning`."""
         meaning = {
             "in": [json.loads(text) for text in sorted(set(map(json.dumps, self.one_of)))],
             **{name: it.isoformat() if isinstance(it, datetime) else it for name, it in self.limits().items()},

@@ -1,4 +1,4 @@
-"""The librdkafka properties that `kafka:` may not set, each with the reason or with what to use instead."""
+"""This checks the librdkafka properties under `kafka:`. Each refusal gives its reason, or what to use instead."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -70,11 +70,11 @@ def kafka_problems(properties: Mapping[Any, Any]) -> Iterator[tuple[str, str]]:
 
 
 def _librdkafka_knows(name: str) -> bool:
-    """It has no list to ask for, but names the first property that it doesn't know. The second stops it in time."""
+    """Whether librdkafka has this property. It has no list of them, but its error names the first that it lacks."""
     from confluent_kafka import KafkaException, Producer  # `topstream top` has no use for it
 
     try:
-        Producer({name: "", "no.client.is.wanted": ""})
+        Producer({name: "", "no.client.is.wanted": ""})  # the second is unknown, so no client ever starts
     except KafkaException as error:
         return f'No such configuration property: "{name}"' not in str(error.args[0].str())
     except (TypeError, ValueError):  # a name for one of the Python client's callbacks

@@ -1,4 +1,4 @@
-"""Regular expressions in settings. They are RE2, as Arrow runs them: linear in time, whatever the input."""
+"""This checks and prepares the regular expressions in settings. They are RE2, which takes linear time on any input."""
 
 import re
 from collections.abc import Callable
@@ -11,12 +11,6 @@ COMBINED = (
     rf'"(?:(?P<method>[A-Z][A-Z_-]*) (?P<url>{_QUOTED}?)(?: (?P<protocol>HTTP/[0-9.]+))?|{_QUOTED})" '
     r"(?P<status>[0-9]{3}|-) (?P<bytes>[0-9]+|-)"
     rf'(?: "(?P<referrer>{_QUOTED})"(?: "(?P<user_agent>{_QUOTED})")?)?(?:\s|$)'
-)
-# Where this matches, it gives what COMBINED does. RE2 never has to go back in it, which is over three times as fast.
-USUAL_COMBINED = (
-    r"^(?P<client>\S+) (?P<ident>\S+) (?P<user>\S+) \[(?P<time>[^\]]+)\] "
-    r'"(?P<method>[A-Z]+) (?P<url>[^ "\\]+) (?P<protocol>HTTP/[0-9.]+)" (?P<status>[0-9]{3}) (?P<bytes>[0-9]+|-)'
-    r'(?: "(?P<referrer>[^"\\]*)" "(?P<user_agent>[^"\\]*)"(?: .*)?)?$'
 )
 
 # Quotations, escapes and classes, in which a parenthesis is only a character; else the opening of an unnamed group.
@@ -50,13 +44,12 @@ def extract_pattern(text: str) -> str:
 
 
 def group_names(pattern: str) -> list[str]:
+    """The names of a pattern's groups. Raises ValueError if RE2 refuses it."""
     import pyarrow as pa  # slow to import, and most jobs have no pattern
-    import pyarrow.compute
+    import pyarrow.compute as pc
 
     try:
-        found = pyarrow.compute.call_function(
-            "extract_regex", [pa.nulls(0, pa.string())], pyarrow.compute.ExtractRegexOptions(pattern)
-        )
+        found = pc.call_function("extract_regex", [pa.nulls(0, pa.string())], pc.ExtractRegexOptions(pattern))
     except pa.ArrowInvalid as error:
         cause = str(error).removeprefix("Invalid regular expression: ").partition(":")[0]
         raise ValueError(f"not a regular expression of RE2, which has no lookaround: {cause}") from None
@@ -64,6 +57,7 @@ def group_names(pattern: str) -> list[str]:
 
 
 def _open_groups(text: str, opening: Callable[[], str]) -> str:
+    """Replaces the `(` of each unnamed group with what `opening` returns, since Arrow takes only named groups."""
     if not 0 < len(text) <= _MAX_LENGTH:
         raise ValueError(f"a regular expression has 1 to {_MAX_LENGTH:,} characters")
     if "\\C" in _TOKEN.findall(text):

@@ -1,4 +1,4 @@
-"""A ranking: one top-K question."""
+"""A ranking is one top-K question: which items to count, in which groups and windows, and how exactly."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -16,6 +16,7 @@ from pydantic import (
 
 from ..sketches.limits import MAX_CAPACITY
 from ..sketches.windows import DAY_MS, MINUTE_MS, Windows
+from . import values
 from .conditions import Condition
 from .paths import array_of
 from .patterns import extract_pattern
@@ -30,40 +31,42 @@ def _prefix_lengths(value: Any) -> tuple[int, int]:
     raise ValueError("should be a length for IPv4 (0 to 32), or a pair with one for IPv6 (0 to 128), as [24, 64]")
 
 
-class Term(Model):
-    """A field of an item or a group, with its derivations in the order in which they apply."""
+class Term(values.FieldModel):
+    """A term is one field of an item or a group, with its derivations in the order in which they apply."""
 
-    field: FieldPath
     extract: Annotated[str, AfterValidator(extract_pattern)] | None = None
     lower: bool = False
     ip_prefix: Annotated[tuple[int, int], BeforeValidator(_prefix_lengths)] | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _field_alone(cls, value: Any) -> Any:
-        return value if isinstance(value, Mapping) else {"field": value}
 
     def meaning(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_defaults=True, exclude={"name"})
 
 
 class GroupTerm(Term):
+    """A group term is a term of `group_by`, which may have a name."""
+
     name: str | None = Field(None, pattern=r"^[^$]")  # its key in a snapshot's `group`; the field's path by default
 
 
 class Window(Model):
+    """This is `window` as it is written. A ranking holds it as `Windows`, which does the arithmetic."""
+
     size_ms: PositiveDuration = Field(alias="size")
     step_ms: PositiveDuration | None = Field(None, alias="step")
     timezone: Timezone | None = None
 
 
 class Metrics(Model):
+    """This says how much of a ranking's top K appears in /metrics."""
+
     ranks: Count = Field(default=10, ge=0, le=1_000)
     item_labels: bool = False
     groups: Count = Field(default=50, ge=0, le=10_000)
 
 
 class Alert(Model):
+    """An alert fires for an item that passes all thresholds that are set: a share of the total, and a count."""
+
     share: Number | None = Field(None, gt=0, le=1)
     at_least: Number | None = Field(None, gt=0)
 
@@ -75,7 +78,7 @@ class Alert(Model):
 
 
 class Ranking(Model):
-    """A validator sees the valid fields above its own, so each check runs whatever else is wrong."""
+    """These are the settings of one ranking. Their order matters: a validator sees the valid fields above its own."""
 
     source: str
     item: OneOrMore[Term]  # several make a list item
@@ -108,9 +111,8 @@ class Ranking(Model):
     def _distinct_names(cls, terms: tuple[GroupTerm, ...]) -> tuple[GroupTerm, ...]:
         names = {term.name or term.field for term in terms} - {"$overflow"}
         if len(names) < len(terms):
-            raise ValueError(
-                "each field needs a name of its own, as in {field: url, extract: '^/[^/]*', name: section}"
-            )
+            example = "{field: url, extract: '^/[^/]*', name: section}"
+            raise ValueError(f"each field needs a name of its own, as in {example}")
         return terms
 
     @field_validator("capacity", mode="wrap")
@@ -155,6 +157,7 @@ class Ranking(Model):
         return bool(array := array_of(path)) and array in map(array_of, self.counted_paths)
 
     def meaning(self) -> dict[str, Any]:
+        """This ranking's part of `Settings.meaning`."""
         window = self.window
         # Only weeks tell UTC from no time zone: they start on a Monday.
         timezone = None if window.timezone == "UTC" and window.step_ms % (7 * DAY_MS) else window.timezone

@@ -1,4 +1,4 @@
-"""The settings of a worker. `loading.py` makes them, and checks what involves more than one section."""
+"""These are the settings of a worker. `loading.py` makes them, and checks what involves more than one section."""
 
 import ipaddress
 import re
@@ -33,7 +33,7 @@ def is_loopback(host: str) -> bool:
 
 
 class Topics(Model):
-    """The topics that topstream writes."""
+    """This says how to create the topics that topstream writes."""
 
     create: bool = True
     partitions: Count = Field(default=8, ge=1, le=10_000)
@@ -41,6 +41,8 @@ class Topics(Model):
 
 
 class Cache(Model):
+    """This sizes the cache of query results."""
+
     policy: Literal["slru", "sieve", "lru"] = "slru"
     max_bytes: Size = Field(default=128 * 2**20, alias="max_size")
     max_entries: Count = Field(default=100_000, ge=0)  # 0: no limit
@@ -48,6 +50,8 @@ class Cache(Model):
 
 
 class Http(Model):
+    """This says where the HTTP server listens, and which token guards it."""
+
     listen: Annotated[str, BeforeValidator(_text)] = "127.0.0.1:6066"
     token: Annotated[SecretStr, BeforeValidator(_text)] | None = None
     allow_no_token: bool = False
@@ -81,6 +85,8 @@ class Http(Model):
 
 
 class Settings(Model):
+    """This is a whole settings file."""
+
     id: Name
     kafka: dict[str, Annotated[str, BeforeValidator(_text)]] = Field(repr=False)
     topics: Topics = Field(default_factory=Topics)

@@ -1,4 +1,4 @@
-"""A source: which topics to read, how to decode them, and where an event's time is."""
+"""A source says which topics to read, how to decode them, and where an event's time is."""
 
 import re
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, ValidationInfo, field_validator, mod
 
 from .paths import array_of
 from .patterns import COMBINED, line_pattern
-from .values import FieldPath, Model, OneOrMore, PositiveDuration, Timezone, nearest
+from .values import FieldModel, Model, OneOrMore, PositiveDuration, Timezone, nearest
 
 EPOCH_UNITS_NS = {"epoch_s": 10**9, "epoch_ms": 10**6, "epoch_us": 10**3, "epoch_ns": 1}
 _DIRECTIVES = "YymdjbBaAHIpMSfzZ%"
@@ -39,15 +39,11 @@ def _time_format(text: str) -> str:
     return text
 
 
-class Time(Model):
-    field: FieldPath
+class Time(FieldModel):
+    """This says which field holds an event's time, and how it is written."""
+
     format: Annotated[str, AfterValidator(_time_format)] | None = None
     timezone: Timezone | None = None  # of the times that name none; UTC by default
-
-    @model_validator(mode="before")
-    @classmethod
-    def _field_alone(cls, value: Any) -> Any:
-        return value if isinstance(value, Mapping) else {"field": value}
 
     @field_validator("field")
     @classmethod
@@ -58,6 +54,8 @@ class Time(Model):
 
 
 class Source(Model):
+    """A source is one or more topics whose records are read in the same way."""
+
     topics: OneOrMore[Annotated[str, AfterValidator(_topic)]]
     format: Literal["json", "avro", "protobuf", "text"] = "json"
     pattern: Annotated[str, AfterValidator(line_pattern)] | None = Field(None, validate_default=True)
@@ -83,18 +81,18 @@ class Source(Model):
         return pattern
 
     def meaning(self) -> dict[str, Any]:
+        """This source's part of `Settings.meaning`."""
         meaning: dict[str, Any] = {"format": self.format}
         if self.pattern:
             # By name, so that a release may mend the expression.
             meaning["pattern"] = "combined" if self.pattern == COMBINED else self.pattern
         if self.time:
-            meaning["time"] = self.time.model_dump(
-                exclude_none=True, exclude={"timezone"} if self.time.timezone == "UTC" else None
-            )
+            defaults = {"timezone"} if self.time.timezone == "UTC" else None
+            meaning["time"] = self.time.model_dump(exclude_none=True, exclude=defaults)
         return meaning
 
 
 class FileSource(Source):
-    """What `topstream top` reads."""
+    """A file source is what `topstream top` reads. It has no topics."""
 
     topics: tuple[str, ...] = ()

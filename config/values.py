@@ -1,26 +1,28 @@
-"""The kinds of value that settings are made of. No message here repeats a value, which may be a secret."""
+"""These are the kinds of value that settings are made of. No message here repeats a value, which may be a secret."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from difflib import get_close_matches
 from typing import Annotated, Any, TypeVar
 from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from ..sketches.windows import DAY_MS, HOUR_MS, MINUTE_MS
 from .paths import parse_path
 
 Element = TypeVar("Element")
 
-_UNITS_MS = {"ms": 1, "s": 1_000, "m": 60_000, "h": 3_600_000, "d": 86_400_000, "w": 604_800_000}
-_MAX_DURATION_MS = 36_500 * _UNITS_MS["d"]
+_UNITS_MS = {"ms": 1, "s": 1_000, "m": MINUTE_MS, "h": HOUR_MS, "d": DAY_MS, "w": 7 * DAY_MS}
+_MAX_DURATION_MS = 36_500 * DAY_MS
 _UNITS_BYTES = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
 _AMOUNT = r"([0-9]{1,15}(?:\.[0-9]{1,9})?) ?"
 
 
 class Model(BaseModel):
-    # Built on first use: `topstream top` needs only some of the models, and has to start quickly.
+    """A model is a section of the settings. It is built on first use, so that `topstream top` starts quickly."""
+
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True, defer_build=True
     )
@@ -98,3 +100,14 @@ Name = Annotated[str, AfterValidator(_name)]
 FieldPath = Annotated[str, BeforeValidator(_path)]
 Timezone = Annotated[str, AfterValidator(_timezone)]
 OneOrMore = Annotated[tuple[Element, ...], Field(min_length=1), BeforeValidator(listed)]
+
+
+class FieldModel(Model):
+    """This is a section about one field. Its path alone is a short form: `item: url` means `item: {field: url}`."""
+
+    field: FieldPath
+
+    @model_validator(mode="before")
+    @classmethod
+    def _field_alone(cls, value: Any) -> Any:
+        return value if isinstance(value, Mapping) else {"field": value}

@@ -1,4 +1,4 @@
-"""Reads a settings file, with none of YAML's guesses: NO, on, 12:30, 010, 1.10 and 2024-01-02 stay text."""
+"""This reads a settings file, with none of YAML's guesses: NO, on, 12:30, 010, 1.10 and 2024-01-02 stay text."""
 
 import re
 from pathlib import Path
@@ -16,7 +16,7 @@ _WORDS = {"": "null", "~": "null", "null": "null", "<<": "merge"}
 
 
 def read_yaml(path: Path) -> Any:
-    """Raises ValueError. Its message names the line and repeats no value, which may be a secret."""
+    """Parses a file, or raises a ValueError that names the line and repeats no value, which may be a secret."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
@@ -34,6 +34,8 @@ def read_yaml(path: Path) -> Any:
 
 
 class Loader(yaml.SafeLoader):
+    """This YAML loader guesses no types, refuses duplicate keys, and bounds the depth and size of what it builds."""
+
     def __init__(self, content: bytes) -> None:
         super().__init__(content)
         self._depth = 0
@@ -81,5 +83,5 @@ class Loader(yaml.SafeLoader):
         return node
 
 
-def _problem(place: Any, problem: str) -> yaml.MarkedYAMLError:
-    return yaml.MarkedYAMLError(problem=problem, problem_mark=place.start_mark)
+def _problem(node: Any, problem: str) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)

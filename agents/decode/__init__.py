@@ -1,1 +1,1 @@
-"""Decoding: from the bytes of records to the fields that a source's rankings use."""
+"""Decoding turns the bytes of records into the fields that a source's rankings use."""

@@ -1,4 +1,4 @@
-"""From a block of records to the fields that a source's rankings use: of the value, the key and the headers."""
+"""The decoder turns a block of Kafka records into events, with fields from their values, keys and headers."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -11,35 +11,31 @@ from ...config.settings import Source
 from ...sketches.native.column import Column, Ints
 from ..failures import FatalError
 from ..wire.blocks import Block, NullableColumn
-from .events import Events, Values
+from .events import Events, ValueDecoder, Values
 from .json.decoder import JsonDecoder
-from .paths import WHOLE, gathered, one_each
+from .paths import WHOLE, Part, gathered, one_each
 from .registry.client import Registry
-from .registry.framed_decoder import FramedDecoder, ValueDecoder
-from .reject_reasons import EMPTY_REASON
+from .registry.framed_decoder import FramedDecoder
+from .reject_reasons import EMPTY, REASON_TEXTS
 from .text_bytes import as_text
 
 _LOOK_UP_S = 1.0
 
 
 class Decoder:
-    """`decode` may raise UnavailableError, and can then be called again with the same block."""
+    """One decoder serves all rankings of a source. A call that raised UnavailableError may be repeated."""
 
     def __init__(self, source: Source, paths: Sequence[str], registry: Mapping[str, Any] | None) -> None:
-        steps = {path: parse_path(path) for path in paths}
-        key_paths = [path for path in steps if steps[path][0].name == KEY]
-        self._headers = {path: steps[path][1].name for path in steps if steps[path][0].name == HEADERS}
-        value_paths = [path for path in steps if steps[path][0].name not in (KEY, HEADERS)]
-        self._values = _value_decoder(source, value_paths, registry)
+        roots = {path: parse_path(path)[0].name for path in paths}
+        key_paths = [path for path in roots if roots[path] == KEY]
+        self._headers = {path: parse_path(path)[1].name for path in roots if roots[path] == HEADERS}
+        self._values = _value_decoder(source, [path for path in roots if roots[path] not in (KEY, HEADERS)], registry)
         self._keys = _KeyDecoder(key_paths, registry) if key_paths else None
         self.needs_keys = bool(key_paths)
         self.header_names = tuple(self._headers.values())
 
     def look_up_schemas(self, block: Block) -> bool:
-        """Asks the registry for the block's schemas, for about a second at most. May raise UnavailableError.
-
-        Returns True once `decode` needs no I/O for this block, and False if this must be called again.
-        """
+        """Asks the registry for the block's schemas, for about a second. Returns False if it must be called again."""
         deadline_s = time.monotonic() + _LOOK_UP_S
         framed_keys = self._keys and self._keys.framed
         return all(
@@ -49,44 +45,46 @@ class Decoder:
         )
 
     def decode(self, block: Block) -> Events:
+        """Does no I/O if `look_up_schemas` has returned True for this block."""
         while not self.look_up_schemas(block):
             pass
         events = self._values.decode(block.values.column)
         fields, records, undecodable = dict(events.fields), events.records, dict(events.undecodable)
-        empty = undecodable.pop(EMPTY_REASON, None)
-        if empty is not None and not block.values.missing[empty].all():
-            undecodable[EMPTY_REASON] = empty[~block.values.missing[empty]]
+        empty = undecodable.pop(REASON_TEXTS[EMPTY], records[:0])
+        if len(empty := empty[~block.values.missing[empty]]):  # a tombstone looks empty, but is no reject
+            undecodable[REASON_TEXTS[EMPTY]] = empty
         if self._keys:
             fields |= self._keys.decode(*_present(block.keys, records), len(records))
         for path, name in self._headers.items():
-            column, held = _present(block.headers.get(name), records)
-            fields[path] = gathered(path, [(Values(as_text(column)), held)], len(records))
+            headers, holders = _present(block.headers.get(name), records)
+            fields[path] = gathered(path, [Part(Values(as_text(headers)), holders)], len(records))
         return Events(fields, records, undecodable, block.timestamps_ms[records])
 
 
 class _KeyDecoder:
-    """A key never makes a reject. One that the registry can't explain is text, and has fields if it is JSON."""
+    """This reads the `$key` paths. A key that no schema explains is no reject: it is text, and may be JSON too."""
 
     def __init__(self, paths: Sequence[str], registry: Mapping[str, Any] | None) -> None:
-        self._inner = {path: WHOLE + path.removeprefix(KEY) for path in paths}
+        self._inner = {path: WHOLE + path.removeprefix(KEY) for path in paths}  # each path, as seen from the key
         self.framed = FramedDecoder(Registry(registry), list(self._inner.values()), None) if registry else None
-        self._whole = [path for path in paths if len(parse_path(path)) == 1]
-        self._json = JsonDecoder([inner for path, inner in self._inner.items() if path not in self._whole])
+        member_paths = [inner for path, inner in self._inner.items() if len(parse_path(path)) > 1]
+        self._json = JsonDecoder(member_paths) if member_paths else None
 
-    def decode(self, keys: Column, held: Ints, count: int) -> dict[str, Values]:
-        parts: dict[str, list[tuple[Values, Ints]]] = {path: [] for path in self._inner}
+    def decode(self, keys: Column, holders: Ints, count: int) -> dict[str, Values]:
+        """Gives the fields of `count` events. `holders` says which event each key belongs to."""
+        parts: dict[str, list[Part]] = {path: [] for path in self._inner}
         if self.framed:
             framed = self.framed.decode(keys)
             for path, inner in self._inner.items():
-                parts[path] += [(framed.fields[inner], held[framed.records])] if len(framed.records) else []
+                parts[path].append(Part(framed.fields[inner], holders[framed.records]))
             others = np.delete(np.arange(len(keys)), framed.records)
-            keys, held = keys.take(others), held[others]
-        objects = self._json.decode(keys) if len(self._whole) < len(parts) else None
-        for path, inner in self._inner.items() if len(keys) else ():
-            if objects is None or path in self._whole:
-                parts[path].append((one_each(path, as_text(keys)), held))
+            keys, holders = keys.take(others), holders[others]
+        objects = self._json.decode(keys) if self._json else None
+        for path, inner in self._inner.items():
+            if objects and inner in objects.fields:
+                parts[path].append(Part(objects.fields[inner], holders[objects.records]))
             else:
-                parts[path].append((objects.fields[inner], held[objects.records]))
+                parts[path].append(Part(one_each(path, as_text(keys)), holders))
         return {path: gathered(path, parts[path], count) for path in parts}
 
 
@@ -103,8 +101,8 @@ def _value_decoder(source: Source, paths: Sequence[str], registry: Mapping[str, 
 
 
 def _present(column: NullableColumn | None, records: Ints) -> tuple[Column, Ints]:
-    """The rows that these records have, and which of the records have one."""
+    """The keys or headers that these records have, and the position in `records` of the holder of each."""
     if column is None:
         return Column.of([]), records[:0]
-    held = np.flatnonzero(~column.missing[records])
-    return column.column if len(held) == len(column.column) else column.column.take(records[held]), held
+    holders = np.flatnonzero(~column.missing[records])
+    return column.column.take(records[holders]), holders

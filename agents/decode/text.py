@@ -1,76 +1,67 @@
-"""Lines of text to fields: the named groups of a regular expression, matched by RE2 in linear time."""
+"""This is the decoder for lines of text. Their fields are the named groups of a regular expression."""
 
 import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from ...config.patterns import COMBINED, USUAL_COMBINED, group_names
+from ...config.patterns import group_names
+from ...sketches.native.ascii import CR, LF
 from ...sketches.native.column import Bytes, Column, Ints
 from ...sketches.native.compiler import BYTES, INTS, kernel
+from .arrow import as_mask, as_strings, pc
 from .events import Events, Values
-from .paths import gathered, one_each
-from .reject_reasons import DECODED, NO_MATCH, events_of, verdict_on_size
+from .paths import EACH, Part, gathered, one_each
+from .reject_reasons import DECODED, NO_MATCH, events_of, reason_for_size
 from .text_bytes import as_text
 
 
 class TextDecoder:
+    """A text decoder matches each record against one pattern. It uses Arrow's RE2, which takes linear time."""
+
     def __init__(self, pattern: str, paths: Sequence[str]) -> None:
-        self._groups = {path: path.removesuffix("[]") for path in paths}
-        patterns = [USUAL_COMBINED, COMBINED] if pattern == COMBINED else [pattern]
-        self._patterns = [_capturing_only(each, self._groups.values()) for each in patterns]
+        self._groups = {path: path.removesuffix(EACH) for path in paths}
+        self._pattern = _capturing_only(pattern, self._groups.values())
 
     def decode(self, values: Column) -> Events:
-        stops, verdicts = _line_ends(values.data, values.offsets)
+        stops, reasons = _line_ends(values.data, values.offsets)
         lines = as_text(values, values.offsets[:-1], stops)
-        matches = _matches(lines.to_arrow().view(pa.large_string()), *self._patterns)
-        verdicts[(verdicts == DECODED) & matches.is_null().to_numpy(zero_copy_only=False)] = NO_MATCH
-        records = np.flatnonzero(verdicts == DECODED)
+        matches = pc.extract_regex_span(as_strings(lines), self._pattern)
+        reasons[(reasons == DECODED) & as_mask(matches.is_null())] = NO_MATCH
+        records = np.flatnonzero(reasons == DECODED)
         matches, starts = matches.take(records), lines.offsets[records]
-        return events_of({path: self._values(path, lines, starts, matches) for path in self._groups}, verdicts)
+        return events_of({path: self._values(path, lines, starts, matches) for path in self._groups}, reasons)
 
     def _values(self, path: str, lines: Column, line_starts: Ints, matches: Any) -> Values:
+        """Cuts one group out of the lines. It is null where it took no part in the match."""
         if self._groups[path] not in matches.type.names:
             return gathered(path, [], len(matches))
         group = matches.field(self._groups[path])
-        events = np.flatnonzero(group.is_valid().to_numpy(zero_copy_only=False))
-        spans = group.flatten().to_numpy()
-        starts = line_starts[events] + spans[::2]
-        items = as_text(lines, starts, starts + spans[1::2])
-        return gathered(path, [(one_each(path, items), events)], len(matches))
-
-
-def _matches(lines: Any, pattern: str, *others: str) -> Any:
-    """For each line, the spans of the groups in the first pattern that matches."""
-    matches = pc.extract_regex_span(lines, pattern)  # pyright: ignore
-    if not others or not matches.null_count:
-        return matches
-    order, left = np.arange(len(lines)), np.flatnonzero(matches.is_null().to_numpy(zero_copy_only=False))
-    order[left] = len(lines) + np.arange(len(left))
-    return pa.concat_arrays([matches, _matches(lines.take(left), *others)]).take(order)
+        events = np.flatnonzero(as_mask(group.is_valid()))
+        starts_in_line, sizes = group.flatten().to_numpy().reshape(-1, 2).T
+        starts = line_starts[events] + starts_in_line
+        return gathered(path, [Part(one_each(path, as_text(lines, starts, starts + sizes)), events)], len(matches))
 
 
 def _capturing_only(pattern: str, names: Collection[str]) -> str:
-    """RE2 can be much faster with few groups."""
+    """Makes the pattern capture only the groups of these names, because RE2 can be much faster with few."""
     for name in set(group_names(pattern)).difference(names):
-        plain, places = re.subn(rf"\(\?P?<{name}>", "(?:", pattern)
-        pattern = plain if places == 1 else pattern  # else one of them is quoted
+        plain, count = re.subn(rf"\(\?P?<{name}>", "(?:", pattern)
+        pattern = plain if count == 1 else pattern  # with more, one is quoted text that only looks like a group
     return pattern
 
 
 @kernel(BYTES, INTS)
 def _line_ends(data: Bytes, offsets: Ints) -> tuple[Ints, Bytes]:
-    """Where each record stops without its line end, and a verdict on its size. A refused record is cut to nothing."""
+    """Where each record stops without its line end, and its reject reason. A rejected record is cut to nothing."""
     stops = np.empty(len(offsets) - 1, np.int64)
-    verdicts = np.empty(len(stops), np.uint8)
+    reasons = np.empty(len(stops), np.uint8)
     for row in range(len(stops)):
         start, stop = offsets[row], offsets[row + 1]
-        for line_end in (0x0A, 0x0D):
+        for line_end in (LF, CR):
             if start < stop and data[stop - 1] == line_end:
                 stop -= 1
-        verdicts[row] = verdict_on_size(stop - start)
-        stops[row] = stop if verdicts[row] == DECODED else start
-    return stops, verdicts
+        reasons[row] = reason_for_size(stop - start)
+        stops[row] = stop if reasons[row] == DECODED else start
+    return stops, reasons

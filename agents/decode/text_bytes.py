@@ -1,14 +1,14 @@
-"""Any bytes as text. What is not UTF-8 becomes `\\xNN`, as under Python's `backslashreplace`, at a column's speed."""
+"""This turns any bytes into text. What is not UTF-8 becomes `\\xNN`, as under Python's `backslashreplace`."""
 
 import numpy as np
 
+from ...sketches.native.ascii import BACKSLASH, hex_digit
 from ...sketches.native.column import Bytes, Column, Ints
 from ...sketches.native.compiler import BYTES, INTS, compiled, inlined, kernel
 from ...sketches.native.memory import address_of, load8, load64, move, store32
 
 MAX_GROWTH = 4  # bytes of text for one byte
-HIGH_BITS = ~0x7F7F7F7F7F7F7F7F
-_BACKSLASH_X = 0x785C
+_HIGH_BITS = ~0x7F7F7F7F7F7F7F7F  # none is set in eight bytes of ASCII
 
 
 def as_text(column: Column, starts: Ints | None = None, stops: Ints | None = None) -> Column:
@@ -20,7 +20,7 @@ def as_text(column: Column, starts: Ints | None = None, stops: Ints | None = Non
 
 @inlined
 def character_size(at: int, stop: int) -> int:
-    """0 where no UTF-8 character starts: overlong forms and surrogates are none."""
+    """The size of the UTF-8 character at an address, or 0 if there is none. Overlong forms and surrogates are none."""
     first = load8(at)
     if first < 0x80:
         return 1
@@ -36,14 +36,9 @@ def character_size(at: int, stop: int) -> int:
 
 
 @inlined
-def _hex_digit(number: int) -> int:
-    return number + (0x30 if number < 10 else 0x57)
-
-
-@inlined
 def escape_of(byte: int) -> int:
     """The four characters of `\\xNN`, as a little-endian word."""
-    return _BACKSLASH_X | _hex_digit(byte >> 4) << 16 | _hex_digit(byte & 15) << 24
+    return BACKSLASH | ord("x") << 8 | hex_digit(byte >> 4) << 16 | hex_digit(byte & 15) << 24
 
 
 @compiled
@@ -51,7 +46,7 @@ def put_text(target: int, at: int, stop: int) -> int:
     """Writes the bytes between two addresses as text, where there is room for MAX_GROWTH each. Returns the end."""
     start = at
     while at < stop:
-        size = 8 if at + 8 <= stop and load64(at) & HIGH_BITS == 0 else character_size(at, stop)
+        size = 8 if at + 8 <= stop and load64(at) & _HIGH_BITS == 0 else character_size(at, stop)
         if size == 0:
             move(target, start, at - start)
             target += at - start + 4

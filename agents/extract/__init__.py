@@ -1,1 +1,1 @@
-"""Extraction: from decoded fields to the rows that each ranking counts, by times, filters and derivations."""
+"""Extraction turns decoded events into the rows that each ranking counts: it reads times, filters and derives."""

@@ -1,6 +1,6 @@
-"""IP addresses, with or without a port, and the networks that they are in.
+"""This reads items as IP addresses, with or without a port, and finds the networks that they are in.
 
-An address is a row of 17 bytes, its kind and then its bits, so that rows sort as addresses do.
+An IP address is a row of 17 bytes, its kind and then its bits, so that rows sort as addresses do.
 """
 
 import ipaddress
@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from ...sketches.items.format import NULL, OBJECT
-from ...sketches.native.ascii import COLON, DOT, SLASH, ZERO, digits, is_blank, is_digit, peek, peek_lower, trimmed
+from ...sketches.native import ascii
+from ...sketches.native.ascii import COLON, DOT, ZERO, digits, hex_digit, hex_digits, is_blank, peek, trimmed
 from ...sketches.native.column import Bytes, Column, Ints, Mask
 from ...sketches.native.compiler import BYTES, INT, INTS, compiled, inlined, kernel
 from ...sketches.native.memory import address_of, load8, load32, load64, move, store8, store32, store64
@@ -18,11 +19,10 @@ from ...sketches.native.memory import address_of, load8, load32, load64, move, s
 _INVALID, _MISSING, _IPV4, _IPV6 = 0, 1, 4, 6
 _WIDTH = 17
 _LONGEST_NETWORK = len("ffff:ffff:ffff:ffff:ffff:ffff:ffff:ffff/128")
-_OPEN, _CLOSE, _PERCENT = b"[]%"
 
 
 def read_addresses(items: Column) -> Bytes:
-    """An IPv4 address that is mapped into IPv6 is read as IPv4."""
+    """One row for each item. An IPv4 address that is mapped into IPv6 is read as IPv4."""
     return _read(items.data, items.offsets)
 
 
@@ -46,7 +46,7 @@ def _ranges(networks: tuple[str, ...]) -> Any:
 
 @inlined
 def _read_ipv4(at: int, end: int, target: int) -> int:
-    """Returns the address after it, or 0. A leading zero is refused, since some programs read it as octal."""
+    """Writes 4 bytes, and returns where the text ends, or 0. It refuses a leading zero, which some read as octal."""
     for part in range(4):
         value, after = digits(at, end, 3)
         if after == at or value > 255 or (after > at + 1 and load8(at) == ZERO):
@@ -58,29 +58,20 @@ def _read_ipv4(at: int, end: int, target: int) -> int:
     return at - 1
 
 
-@inlined
-def _hex_group(at: int, end: int) -> tuple[int, int]:
-    value, stop = 0, min(end, at + 4)
-    while is_digit(peek(at, stop)) or 0 < peek_lower(at, stop) <= ord("f"):
-        value = value << 4 | (load8(at) & 15) + 9 * (load8(at) >> 6)
-        at += 1
-    return value, at
-
-
 @compiled
 def _read_ipv6(at: int, end: int, target: int) -> int:
-    """Returns the address after it, or 0."""
-    size, gap = 0, -1
+    """Writes 16 bytes, and returns where the text ends, or 0."""
+    size, gap = 0, -1  # the bytes written, and how many of them come before the `::`
     while size < 16:
         if gap < 0 and peek(at, end) == peek(at + 1, end) == COLON:
             gap, at = size, at + 2
-            if _hex_group(at, end)[1] == at:
+            if hex_digits(at, end, 4)[1] == at:
                 break
         elif size:
             if peek(at, end) != COLON:
                 break
             at += 1
-        value, after = _hex_group(at, end)
+        value, after = hex_digits(at, end, 4)
         if peek(after, end) == DOT and size <= 12:
             at, size = _read_ipv4(at, end, target + size), size + 4
             break
@@ -93,8 +84,8 @@ def _read_ipv6(at: int, end: int, target: int) -> int:
         return 0
     if gap >= 0:
         move(target + gap + 16 - size, target + gap, size - gap)
-        for place in range(gap, gap + 16 - size):
-            store8(target + place, 0)
+        for index in range(gap, gap + 16 - size):
+            store8(target + index, 0)
     return at
 
 
@@ -105,18 +96,19 @@ def _is_port_or_end(at: int, end: int) -> bool:
 
 @inlined
 def _read_address(at: int, end: int, target: int) -> int:
-    """Returns its kind."""
+    """Writes the bits of the IP address that a text spells, and returns its kind."""
     after = _read_ipv4(at, end, target)
     if after:
         return _IPV4 if _is_port_or_end(after, end) else _INVALID
-    bracketed = load8(at) == _OPEN
+    bracketed = load8(at) == ascii.OPEN_BRACKET
     at = _read_ipv6(at + bracketed, end, target)
-    if at and peek(at, end) == _PERCENT:  # an interface's name
-        while at < end and load8(at) != _CLOSE:
+    if at and peek(at, end) == ascii.PERCENT:  # an interface's name
+        while at < end and load8(at) != ascii.CLOSE_BRACKET:
             at += 1
-    if not at or not (peek(at, end) == _CLOSE and _is_port_or_end(at + 1, end) if bracketed else at == end):
+    is_closed = at > 0 and peek(at, end) == ascii.CLOSE_BRACKET and _is_port_or_end(at + 1, end)
+    if not (is_closed if bracketed else at == end):
         return _INVALID
-    if load64(target) or load32(target + 8) != 0xFFFF0000:
+    if load64(target) or load32(target + 8) != 0xFFFF0000:  # it is not in ::ffff:0:0/96
         return _IPV6
     store32(target, load32(target + 12))
     store64(target + 8, 0)
@@ -145,35 +137,34 @@ def _put_decimal(at: int, value: int) -> int:
 
 
 @inlined
-def _masked(source: int, place: int, bits: int) -> int:
+def _masked(source: int, index: int, bits: int) -> int:
     """One byte of an address, without the bits past the prefix."""
-    return load8(source + place) & 0xFF00 >> min(max(bits - 8 * place, 0), 8)
+    return load8(source + index) & 0xFF00 >> min(max(bits - 8 * index, 0), 8)
 
 
 @inlined
-def _group(source: int, place: int, bits: int) -> int:
-    return _masked(source, 2 * place, bits) << 8 | _masked(source, 2 * place + 1, bits)
+def _group(source: int, index: int, bits: int) -> int:
+    return _masked(source, 2 * index, bits) << 8 | _masked(source, 2 * index + 1, bits)
 
 
 @compiled
 def _put_ipv6(at: int, source: int, bits: int) -> int:
-    """As RFC 5952 has it: the first of the longest runs of two or more zero groups becomes `::`."""
-    gap_start = gap_stop = run = 0
-    for place in range(8):
-        run = 0 if _group(source, place, bits) else run + 1
-        if run > max(1, gap_stop - gap_start):
-            gap_start, gap_stop = place + 1 - run, place + 1
-    for place in range(8):
-        if gap_start <= place < gap_stop:
+    """Spells an IPv6 network as RFC 5952 says: the first longest stretch of two or more zero groups becomes `::`."""
+    gap_start = gap_stop = zeros = 0
+    for index in range(8):
+        zeros = 0 if _group(source, index, bits) else zeros + 1
+        if zeros > max(1, gap_stop - gap_start):
+            gap_start, gap_stop = index + 1 - zeros, index + 1
+    for index in range(8):
+        if gap_start <= index < gap_stop:
             store8(at, COLON)
-            at += place < gap_start + 2
+            at += index < gap_start + 2
             continue
         store8(at, COLON)
-        at += place not in (0, gap_stop)
-        group = _group(source, place, bits)
+        at += index not in (0, gap_stop)
+        group = _group(source, index, bits)
         for shift in (12, 8, 4, 0):
-            digit = group >> shift & 15
-            store8(at, digit + (ZERO if digit < 10 else ord("a") - 10))
+            store8(at, hex_digit(group >> shift & 15))
             at += group >> shift > 0 or shift == 0
     return at
 
@@ -186,13 +177,13 @@ def _spell_networks(addresses: Bytes, ipv4_bits: int, ipv6_bits: int) -> tuple[B
     for row in range(count):
         kind, source = addresses[_WIDTH * row], address_of(addresses) + _WIDTH * row + 1
         if kind == _IPV4:
-            for place in range(4):
-                at = _put_decimal(at, _masked(source, place, ipv4_bits)) + 1
-                store8(at - 1, DOT if place < 3 else SLASH)
+            for index in range(4):
+                at = _put_decimal(at, _masked(source, index, ipv4_bits)) + 1
+                store8(at - 1, DOT if index < 3 else ascii.SLASH)
             at = _put_decimal(at, ipv4_bits)
         elif kind == _IPV6:
             at = _put_ipv6(at, source, ipv6_bits)
-            store8(at, SLASH)
+            store8(at, ascii.SLASH)
             at = _put_decimal(at + 1, ipv6_bits)
         else:
             store8(at, NULL if kind == _MISSING else OBJECT)

@@ -1,4 +1,4 @@
-"""Items as numbers. Text counts if it is a plain decimal: 1,234 and 1 234 mean different things to different people."""
+"""This reads items as numbers. Text counts only as a plain decimal, since people mean different things by 1,234."""
 
 import numpy as np
 
@@ -34,7 +34,7 @@ def _is_decimal(at: int, end: int) -> bool:
 
 @kernel(BYTES, INTS)
 def _read(data: Bytes, offsets: Ints) -> tuple[Floats, Mask, Ints, Bytes, Ints]:
-    """Also gives the rows that spell a number, and a column of their numerals."""
+    """Returns the numbers and the blanks; then the rows whose text spells a number, and a column of those texts."""
     count, found = len(offsets) - 1, 0
     numbers, blank = np.empty(count), np.zeros(count, np.bool_)
     rows, numeral_offsets = np.empty(count, np.int64), np.empty(count + 1, np.int64)

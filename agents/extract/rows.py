@@ -1,4 +1,4 @@
-"""What extraction gives: the rows that each ranking counts, and the records that were left out."""
+"""These are the results of extraction: the rows that each ranking counts, and the records that were left out."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from ...sketches.native.column import Column, Floats, Ints
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Rows:
-    """What one ranking counts. An event gives one row, or none, or one for each element of an array."""
+    """Rows are what one ranking counts. An event gives one row, or none, or one for each element of an array."""
 
     items: Column
     weights: Floats | None  # each in [0, 2^53]; None means 1 a row
@@ -18,7 +18,7 @@ class Rows:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Rejects:
-    """Records that were left out for one reason."""
+    """Rejects are the records of a block that were left out for one reason."""
 
     reason: str  # names the cause and the field, never a record's content, so that reasons are few
     records: Ints  # positions in the block
@@ -27,7 +27,7 @@ class Rejects:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Extraction:
-    """What a block means for the rankings of its source.
+    """An extraction is what one block means for the rankings of its source.
 
     Each record has one outcome: counted (by any ranking), else rejected (by any), else filtered. Tombstones,
     which give neither an event nor a reject, are the rest of the block.

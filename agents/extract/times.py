@@ -1,16 +1,16 @@
-"""Items as times: epoch numbers in any unit, and dates in any spelling that has only one reading."""
+"""This reads items as times: epoch numbers in any unit, and dates in any spelling that has only one meaning."""
 
 from functools import lru_cache
 
 import numpy as np
 
 from ...config.source import EPOCH_UNITS_NS
-from ...sketches.items.format import FRACTION, INTEGER, NULL, number_at
+from ...sketches.items.format import FRACTION, INTEGER, NULL, SIGN, number_at
 from ...sketches.native.ascii import DOT, MINUS, ZERO, after_digits, digits, is_blank, peek, trimmed
 from ...sketches.native.column import Bytes, Column, Ints, Mask
 from ...sketches.native.compiler import BYTES, INT, INTS, compiled, inlined, kernel
 from ...sketches.native.memory import address_of, load8, load64, store8, swap_bytes
-from ...sketches.windows import DAY_MS, MAX_TIME_MS, MIN_TIME_MS, utc_offset_ms
+from ...sketches.windows import DAY_MS, MAX_TIME_MS, MIN_TIME_MS, MINUTE_MS, utc_offset_ms
 from .dates import INVALID_MS, PARTS, after_weekday, civil_ms, clear, parts_ms, read_clock, read_layout
 
 # Tried in this order; a weekday may come before any of them, and a clock time after.
@@ -21,6 +21,7 @@ _USUAL_DATES = (
 _AMBIGUOUS_DATES = ("%d/%m/%y", "%d-%m-%y", "%d.%m.%y")
 _FIRST_AMBIGUOUS = len(_USUAL_DATES)
 
+# The outcomes of reading a time. A local time named no zone; the ones after it are failures.
 _EXACT, _LOCAL, _MISSING, _UNREADABLE, _AMBIGUOUS, _UNCLEAR_UNIT, _MISFIT = range(7)
 _CAUSES = {
     _MISSING: "is missing",
@@ -29,9 +30,8 @@ _CAUSES = {
     _UNCLEAR_UNIT: "is a number too small or too large to tell its unit: set the time's format, as epoch_s or epoch_ms",
     _MISFIT: "is not a valid time in the format that was set",
 }
-# In place of a unit in nanoseconds.
-_ANY_FORM, _BY_LAYOUT = 0, -1
-_FAR_MS = 2**60
+_ANY_FORM, _BY_LAYOUT = 0, -1  # stand for `unit_ns` where no format was set, or a strptime layout
+_FAR_MS = 2**60  # seconds are clamped to this, so that they don't overflow as milliseconds
 
 
 def read_times(items: Column, time_format: str | None, timezone: str | None) -> tuple[Ints, dict[str, Mask]]:
@@ -39,44 +39,41 @@ def read_times(items: Column, time_format: str | None, timezone: str | None) -> 
     layouts = _layouts(time_format)
     unit_ns = EPOCH_UNITS_NS.get(time_format, _BY_LAYOUT) if time_format else _ANY_FORM
     times_ms, outcomes = _read(items.data, items.offsets, layouts.data, layouts.offsets, unit_ns)
-    worst = outcomes.max(initial=_EXACT)
     if timezone and len(local := np.flatnonzero(outcomes == _LOCAL)):
         times_ms[local] = _from_wall_clock(times_ms[local], timezone)
-    faults = {cause: outcomes == outcome for outcome, cause in _CAUSES.items() if outcome <= worst}
-    return times_ms, {cause: mask for cause, mask in faults.items() if mask.any()}
+    return times_ms, {cause: mask for outcome, cause in _CAUSES.items() if (mask := outcomes == outcome).any()}
 
 
 @lru_cache(maxsize=256)
 def _layouts(time_format: str | None) -> Column:
-    return Column.of(
-        [it.strip().encode() for it in ([time_format] if time_format else _USUAL_DATES + _AMBIGUOUS_DATES)]
-    )
+    layouts = [time_format] if time_format else _USUAL_DATES + _AMBIGUOUS_DATES
+    return Column.of([layout.strip().encode() for layout in layouts])
 
 
 def _from_wall_clock(local_ms: Ints, timezone: str) -> Ints:
-    """Asks the time zone once for each day that occurs and, on a day when the clocks change, for each minute."""
+    """Turns local times into UTC. It looks up the offset once for each day, or each minute if the clocks change."""
 
-    def utc_offsets_ms(times_ms: Ints, step_ms: int) -> tuple[Ints, Mask]:
-        steps = np.unique(times_ms // step_ms)
-        ends = np.array([_offsets_at_ends_ms(timezone, it * step_ms, step_ms) for it in steps.tolist()], np.int64)
-        places = steps.searchsorted(times_ms // step_ms)
-        return ends[:, 0][places], (ends[:, 0] != ends[:, 1])[places]
+    def utc_offsets_ms(times_ms: Ints, period_ms: int) -> tuple[Ints, Mask]:
+        periods = np.unique(times_ms // period_ms)
+        ends = np.array([_offsets_at_ends_ms(timezone, it * period_ms, period_ms) for it in periods.tolist()], np.int64)
+        indexes = periods.searchsorted(times_ms // period_ms)
+        return ends[:, 0][indexes], (ends[:, 0] != ends[:, 1])[indexes]
 
     offsets_ms, changing = utc_offsets_ms(local_ms.clip(MIN_TIME_MS - DAY_MS, MAX_TIME_MS + DAY_MS), DAY_MS)
     if changing.any():
-        offsets_ms[changing] = utc_offsets_ms(local_ms[changing].clip(MIN_TIME_MS, MAX_TIME_MS), 60_000)[0]
+        offsets_ms[changing] = utc_offsets_ms(local_ms[changing].clip(MIN_TIME_MS, MAX_TIME_MS), MINUTE_MS)[0]
     return local_ms - offsets_ms
 
 
 @lru_cache(maxsize=16_384)
 def _offsets_at_ends_ms(timezone: str, local_ms: int, length_ms: int) -> tuple[int, int]:
-    """A time that the clocks show twice, or skip, has the offset from before the change."""
+    """The offsets from UTC at a period's start and end. A time that is repeated or skipped has the earlier one."""
     return utc_offset_ms(timezone, local_ms), utc_offset_ms(timezone, local_ms + length_ms)
 
 
 @compiled
 def _compact_date(number: int) -> tuple[int, int]:
-    """20240102103000 as a local time."""
+    """Reads a number such as 20240102103000 as a local time. Returns it and the outcome."""
     date, clock = divmod(number, 10**6)
     time_ms = civil_ms(date // 10**4, date // 100 % 100, date % 100, clock // 10**4, clock // 100 % 100, clock % 100)
     return time_ms, _UNREADABLE if time_ms == INVALID_MS else _LOCAL
@@ -84,7 +81,7 @@ def _compact_date(number: int) -> tuple[int, int]:
 
 @inlined
 def _from_number(whole: int, millionths: int, unit_ns: int) -> tuple[int, int]:
-    """With no unit given, the one that puts the time between 1973 and 2286."""
+    """Returns a number's time and the outcome. With no unit, it takes the one that gives a time from 1973 to 2286."""
     if unit_ns == _ANY_FORM:
         if 10**11 <= whole < 10**13:
             # 202401021030 is a minute of 2024, or a millisecond of 1976.
@@ -125,7 +122,7 @@ def _spelled(number: int, end: int) -> int:
 
 @compiled
 def _from_text(at: int, end: int, layouts: int, starts: int, count: int, unit_ns: int, parts: int) -> tuple[int, int]:
-    """`layouts` and `starts` are the addresses of a column's data and offsets."""
+    """Returns a text's time and the outcome. `layouts` and `starts` are the addresses of a column's two arrays."""
     at, end = trimmed(at, end)
     if is_blank(at, end) or load8(at) == NULL:
         return 0, _MISSING
@@ -162,7 +159,7 @@ def _read(data: Bytes, offsets: Ints, layouts: Bytes, layout_offsets: Ints, unit
         at, end = address_of(data) + offsets[row], address_of(data) + offsets[row + 1]
         tag = peek(at, end)
         if tag == INTEGER:
-            whole = swap_bytes(load64(at + 1)) ^ -(2**63)
+            whole = swap_bytes(load64(at + 1)) ^ SIGN
             if unit_ns != _BY_LAYOUT:
                 times_ms[row], outcomes[row] = _from_number(whole, 0, unit_ns)
                 continue

@@ -1,10 +1,9 @@
-"""The fields of one block, read as numbers, text, times or addresses. Each is read once, whichever rankings ask.
+"""Typed fields are the fields of one block, read as numbers, text, times or addresses.
 
 The modules that do the reading are imported on first use, so that a job loads only the kernels that it needs.
 """
 
 from collections.abc import Callable
-from functools import wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -15,27 +14,29 @@ from ...sketches.items.codec import tags
 from ...sketches.native.column import Bytes, Column, Floats, Ints, Mask
 from ..decode.events import Events
 
-Faults = dict[str, Mask]  # by reason; no event is under two
+ByReason = dict[str, Mask]  # the events or values that each reject reason applies to; none has two reasons
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def _once(method: Method) -> Method:
-    @wraps(method)
-    def remembered(self: "Readings", *arguments: Any) -> Any:
+def _cached(method: Method) -> Method:
+    """Keeps a method's results in its object. `functools.cache` would keep every block alive."""
+
+    def cached_method(self: "TypedFields", *arguments: Any) -> Any:
         key = (method, *arguments)
-        if key not in self.known:
-            self.known[key] = method(self, *arguments)
-        return self.known[key]
+        if key not in self.results:
+            self.results[key] = method(self, *arguments)
+        return self.results[key]
 
-    return cast(Method, remembered)
+    return cast(Method, cached_method)
 
 
-class Readings:
+class TypedFields:
+    """The rankings of a source share these, so that each field is read once in each type. `len` counts the events."""
+
     def __init__(self, events: Events, time: Time | None) -> None:
-        self.known: dict[tuple[Any, ...], Any] = {}
+        self.results: dict[tuple[Any, ...], Any] = {}
         self.timezone = time.timezone if time else None
-        self._events = events
-        self._time = time
+        self._events, self._time = events, time
 
     def __len__(self) -> int:
         return len(self._events.records)
@@ -43,66 +44,60 @@ class Readings:
     def items(self, path: str) -> Column:
         return self._events.fields[path].items
 
-    def owners(self, path: str) -> Ints | None:
-        """For a path with `[]`, the event of each element."""
-        return self._events.fields[path].events
+    def parents(self, path: str) -> Ints | None:
+        return self._events.fields[path].parents
 
-    def events_with(self, positions: Ints) -> Mask:
-        mask = np.zeros(len(self), np.bool_)
-        mask[positions] = True
-        return mask
+    def events_with(self, elements: Mask, parents: Ints | None) -> Mask:
+        """The events that hold any of these elements. With no `parents`, the elements are events already."""
+        return elements if parents is None else np.bincount(parents.compress(elements), minlength=len(self)) > 0
 
-    @_once
     def tags(self, path: str) -> Bytes:
-        return tags(self.items(path))
+        return self.tags_of(self.items(path))
 
-    @_once
+    @_cached
+    def tags_of(self, items: Column) -> Bytes:
+        return tags(items)
+
+    @_cached
     def numbers(self, path: str) -> tuple[Floats, Mask]:
         from .numbers import read_numbers
 
         return read_numbers(self.items(path))
 
-    @_once
+    @_cached
     def texts(self, path: str) -> Any:
         from .texts import read_texts
 
         return read_texts(self.items(path), self.tags(path))
 
-    @_once
+    @_cached
     def addresses(self, path: str) -> Bytes:
         from .addresses import read_addresses
 
         return read_addresses(self.items(path))
 
-    @_once
-    def times(self, path: str) -> tuple[Ints, Faults]:
-        """The source's `timezone` holds for any field, and its `format` for its own."""
+    @_cached
+    def times(self, path: str) -> tuple[Ints, ByReason]:
+        """The source's `timezone` applies to any field, but its `format` only to its own time field."""
         from .times import read_times
 
         layout = self._time.format if self._time and self._time.field == path else None
         return read_times(self.items(path), layout, self.timezone)
 
-    def derived(self, term: Term) -> tuple[Column, Bytes]:
-        """A term's items and their tags. What a derivation can't work on becomes an OBJECT."""
-        if not (term.extract or term.lower or term.ip_prefix):
-            return self.items(term.field), self.tags(term.field)
+    def derived(self, term: Term) -> Column:
+        """A field's items after the term's derivations. What a derivation can't work on becomes an OBJECT."""
         return self._derived(term.field, term.extract, term.lower, term.ip_prefix)
 
-    @_once
-    def _derived(
-        self, path: str, pattern: str | None, lower: bool, prefix_lengths: tuple[int, int] | None
-    ) -> tuple[Column, Bytes]:
+    @_cached
+    def _derived(self, path: str, pattern: str | None, lower: bool, prefix_lengths: tuple[int, int] | None) -> Column:
         items = self.items(path)
-        if pattern:
-            from .texts import extracted
+        if pattern or lower:
+            from .texts import extracted, lowered
 
-            items = extracted(self.texts(path), self.tags(path), pattern)
-        if lower:
-            from .texts import lowered
-
-            items = lowered(items)
+            items = extracted(self.texts(path), self.tags(path), pattern) if pattern else items
+            items = lowered(items) if lower else items
         if prefix_lengths:
             from .addresses import networks_of, read_addresses
 
             items = networks_of(read_addresses(items) if pattern else self.addresses(path), *prefix_lengths)
-        return items, tags(items)
+        return items

@@ -1,4 +1,4 @@
-"""Which values meet a condition. A value that an operator can't read, null included, does not meet it."""
+"""This decides which values meet a condition of `where`. One that an operator can't read, such as null, fails it."""
 
 import operator
 from collections.abc import Iterator
@@ -8,65 +8,60 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
-import pyarrow.compute as pc
 
 from ...config.conditions import Condition, Scalar, number_in
 from ...sketches.items.codec import encode
 from ...sketches.items.format import NULL, TEXT
 from ...sketches.native.column import Floats, Mask
-from .typed_fields import Readings
+from ..decode.arrow import as_mask, pc
+from .typed_fields import TypedFields
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-def passing(condition: Condition, path: str, readings: Readings, by_element: bool) -> Mask:
-    """One answer an event, or an element. For an event, `tags[]: x` asks for some element, and `not` for none."""
-    owners = None if by_element else readings.owners(path)
-
-    def for_some(values: Mask) -> Mask:
-        return values if owners is None else readings.events_with(owners.compress(values))
-
-    tests = list(_tests(condition, path, readings))
-    masks = [for_some(reduce(np.logical_and, tests))] if tests else []
+def passing(condition: Condition, path: str, fields: TypedFields, by_element: bool) -> Mask:
+    """Judges each event, or each element. For an event, `tags[]: x` asks for some element, and `not` for none."""
+    parents = None if by_element else fields.parents(path)
+    tests = list(_tests(condition, path, fields))
+    masks = [fields.events_with(reduce(np.logical_and, tests), parents)] if tests else []
     if condition.exists is not None:
-        masks.append(for_some(readings.tags(path) != NULL) == condition.exists)
+        masks.append(fields.events_with(fields.tags(path) != NULL, parents) == condition.exists)
     if condition.negated:
-        masks.append(~passing(condition.negated, path, readings, by_element))
+        masks.append(~passing(condition.negated, path, fields, by_element))
     return reduce(np.logical_and, masks)
 
 
-def _tests(condition: Condition, path: str, readings: Readings) -> Iterator[Mask]:
+def _tests(condition: Condition, path: str, fields: TypedFields) -> Iterator[Mask]:
+    """For each operator that looks at a value, which values meet it."""
     if condition.one_of:
-        yield _equal(condition.one_of, path, readings)
+        yield _equal(condition.one_of, path, fields)
     for name, limit in condition.limits().items():
         if isinstance(limit, datetime):
-            times_ms, faults = readings.times(path)
-            moment = limit if limit.tzinfo else limit.replace(tzinfo=ZoneInfo(readings.timezone or "UTC"))
+            times_ms, unreadable = fields.times(path)
+            moment = limit if limit.tzinfo else limit.replace(tzinfo=ZoneInfo(fields.timezone or "UTC"))
             passed = getattr(operator, name)(times_ms, (moment - _EPOCH) / timedelta(milliseconds=1))
-            yield reduce(lambda passed, unread: passed & ~unread, faults.values(), passed)
+            yield passed & ~reduce(np.logical_or, unreadable.values(), np.False_)
         else:
-            yield getattr(operator, name)(readings.numbers(path)[0], float(limit))
+            yield getattr(operator, name)(fields.numbers(path)[0], float(limit))
     if condition.prefix:
-        texts = readings.texts(path)
-        starts = (pc.call_function("starts_with", [texts], pc.MatchSubstringOptions(it)) for it in condition.prefix)
-        yield reduce(np.logical_or, map(_mask, starts))
+        yield reduce(np.logical_or, (as_mask(pc.starts_with(fields.texts(path), it)) for it in condition.prefix))
     if condition.cidr:
         from .addresses import within
 
-        yield within(readings.addresses(path), condition.cidr)
+        yield within(fields.addresses(path), condition.cidr)
 
 
-def _equal(operands: tuple[Scalar, ...], path: str, readings: Readings) -> Mask:
+def _equal(operands: tuple[Scalar, ...], path: str, fields: TypedFields) -> Mask:
     items, numbers = _spellings(*operands)
-    equal = _mask(pc.call_function("is_in", [readings.items(path).to_arrow()], items))
-    if len(numbers) and readings.tags(path).min(initial=NULL) == TEXT:
-        equal |= np.isin(readings.numbers(path)[0], numbers)
+    equal = as_mask(pc.is_in(fields.items(path).to_arrow(), items))
+    if len(numbers) and fields.tags(path).min(initial=NULL) == TEXT:  # some text may spell one of the numbers
+        equal |= np.isin(fields.numbers(path)[0], numbers)
     return equal
 
 
 @lru_cache(maxsize=1024, typed=True)
 def _spellings(*operands: Scalar) -> tuple[Any, Floats]:
-    """The items that equal an operand, and the numbers for which text in any spelling does."""
+    """The items that count as equal to an operand, and the numbers that text may spell in any way, as in `2.0e2`."""
     values: list[Scalar] = list(operands)
     numbers = []
     for operand in operands:
@@ -78,8 +73,4 @@ def _spellings(*operands: Scalar) -> tuple[Any, Floats]:
         elif operand is not None:
             values.append(word)
             numbers += [operand] if abs(operand) < 2**53 else []  # beyond that, floats would confuse neighbouring ids
-    return pc.SetLookupOptions(encode(values).to_arrow()), np.array(numbers, np.float64)
-
-
-def _mask(booleans: Any) -> Mask:
-    return (booleans.fill_null(False) if booleans.null_count else booleans).to_numpy(zero_copy_only=False)
+    return encode(values).to_arrow(), np.array(numbers, np.float64)

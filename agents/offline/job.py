@@ -1,58 +1,58 @@
-"""One ranking over files: the decoding, counting and merging of a worker, with no broker."""
+"""An offline job runs one ranking over bounded sources: it extracts, counts and merges as workers do."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
 from ...config.conditions import Condition
-from ...config.paths import MAX_STEPS
+from ...config.paths import MAX_SEGMENTS
 from ...config.settings import Ranking, Source
 from ...config.values import nearest
 from ...sketches.native.column import Column
 from ..extract.extractor import Extractor
-from ..extract.typed_fields import Readings
+from ..extract.typed_fields import TypedFields
 from ..failures import FatalError
 from ..wire.snapshots import Encoded
-from .files.batches import Batch, FileOptions
-from .files.formats import batches_of
 from .ranking import OfflineRanking
+from .source import EventBlock
 from .tally import Tally
 
 RANKING = "top"
 _SAMPLE_RECORDS = 100
 
 
-class FileJob:
-    def __init__(self, source: Source, ranking: Ranking, options: FileOptions) -> None:
-        self.tally = Tally()
+class OfflineJob:
+    """A job reads any number of sources, one after another, and then gives the snapshots of them all."""
+
+    def __init__(self, source: Source, ranking: Ranking) -> None:
+        self.source, self.ranking, self.tally = source, ranking, Tally()
         self.notes: dict[str, None] = {}  # in order, and each once
-        self._source, self._ranking, self._options = source, ranking, options
         self._extractor = Extractor(source, {RANKING: ranking})
         self._offline = OfflineRanking(RANKING, ranking)
         self._json_sample: Column | None = None
 
-    def read(self, name: str, file: BinaryIO) -> Iterator[int]:
-        """Counts a file. Gives the number of records so far after each batch, for a progress bar."""
-        unjudged = dict(self._ranking.where)
+    def read(self, name: str, blocks: Iterable[EventBlock]) -> Iterator[int]:
+        """Counts one source, which messages call `name`. After each block it yields the records read so far."""
+        unreported = dict(self.ranking.where)
         try:
-            for batch in batches_of(name, file, self._extractor.paths, self._source, self._ranking, self._options):
-                extraction = self._extractor.extract(batch.events, None)
+            for block in blocks:
+                extraction = self._extractor.extract(block.events, None)
                 self._offline.add(extraction.rows[RANKING])
-                self.tally.add(name, batch, extraction)
-                notes = [*batch.notes, *self._comparison_notes(batch, unjudged)]
+                self.tally.add(name, block, extraction)
+                notes = [*block.notes, *self._comparison_notes(block, unreported)]
                 self.notes |= dict.fromkeys(f"{name}: {note}" for note in notes)
-                if self._json_sample is None and batch.json_records and len(batch.events.records):
-                    self._json_sample = batch.json_records.take(batch.events.records[:_SAMPLE_RECORDS])
+                if self._json_sample is None and block.json_records and len(block.events.records):
+                    self._json_sample = block.json_records.take(block.events.records[:_SAMPLE_RECORDS])
                 yield self.tally.read
         except FatalError as error:
             raise FatalError(f"{name}: {error}") from None
 
     def snapshots(self, now_ms: int) -> Iterator[Encoded]:
-        """Raises FatalError for a field that no record has. Other formats than JSON know that from the start."""
+        """Gives the result. Raises FatalError for a field that no JSON record had; other formats tell that at once."""
         if self._json_sample and (unseen := self._extractor.unseen_paths()):
             names: set[str] = set()
             for record in self._json_sample.to_list():
@@ -62,29 +62,29 @@ class FileJob:
                 raise FatalError("\n".join(_no_field(path, names) for path in absent))
         return self._offline.snapshots(now_ms)
 
-    def _comparison_notes(self, batch: Batch, unjudged: dict[str, Condition]) -> Iterator[str]:
-        """A value such as $12 meets no limit. That filters its record out, but it should not go unsaid."""
-        readings = Readings(batch.events, self._source.time)
-        for path, condition in list(unjudged.items()):
+    def _comparison_notes(self, block: EventBlock, unreported: dict[str, Condition]) -> Iterator[str]:
+        """Says once for each field that `where` has dropped a value that it can't compare, such as $12."""
+        fields = TypedFields(block.events, self.source.time)
+        for path, condition in list(unreported.items()):
             limits = condition.limits() or (condition.negated.limits() if condition.negated else {})
             if not limits:
                 continue
             if isinstance(next(iter(limits.values())), datetime):
-                faults = {cause: mask for cause, mask in readings.times(path)[1].items() if cause != "is missing"}
+                unreadable = {cause: mask for cause, mask in fields.times(path)[1].items() if cause != "is missing"}
             else:
-                numbers, blank = readings.numbers(path)
-                faults = {"is not a number such as 1234.5": np.isnan(numbers) & ~blank}
-            for cause, mask in faults.items():
-                if mask.any() and unjudged.pop(path, None):
-                    owners, first = readings.owners(path), mask.argmax()
-                    place = batch.places[batch.events.records[first if owners is None else owners[first]]]
-                    yield f"some values meet no limit of --where: at {batch.unit} {place:,}, {path} {cause}"
+                numbers, is_blank = fields.numbers(path)
+                unreadable = {"is not a number such as 1234.5": np.isnan(numbers) & ~is_blank}
+            for cause, mask in unreadable.items():
+                if mask.any() and unreported.pop(path, None):
+                    first = block.events.records[fields.events_with(mask, fields.parents(path)).argmax()]
+                    yield f"some values meet no limit of --where: at {block.location(first)}, {path} {cause}"
 
 
 def _paths_in(value: Any, path: str) -> Iterator[str]:
+    """Every path that leads to something in a JSON value, so that we can suggest one."""
     if path:
         yield path
-    if path.count(".") >= MAX_STEPS or path.endswith("[][]"):
+    if path.count(".") >= MAX_SEGMENTS or path.endswith("[][]"):
         return
     if isinstance(value, dict):
         for key, member in value.items():

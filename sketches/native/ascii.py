@@ -3,7 +3,9 @@
 from .compiler import inlined
 from .memory import load8
 
-SPACE, PLUS, COMMA, MINUS, DOT, SLASH, ZERO, COLON = b" +,-./0:"
+TAB, LF, CR, SPACE, QUOTE, BACKSLASH = b'\t\n\r "\\'
+PERCENT, PLUS, COMMA, MINUS, DOT, SLASH, ZERO, COLON, UNDERSCORE = b"%+,-./0:_"
+OPEN_PARENTHESIS, OPEN_BRACKET, CLOSE_BRACKET, OPEN_BRACE, CLOSE_BRACE = b"([]{}"
 
 
 @inlined
@@ -25,6 +27,11 @@ def is_digit(byte: int) -> bool:
 
 
 @inlined
+def is_white_space(byte: int) -> bool:
+    return byte <= SPACE and byte in (SPACE, LF, CR, TAB)
+
+
+@inlined
 def digits(at: int, end: int, most: int) -> tuple[int, int]:
     """Returns the value of up to `most` digits, and the address after them."""
     value, stop = 0, min(end, at + most)
@@ -32,6 +39,21 @@ def digits(at: int, end: int, most: int) -> tuple[int, int]:
         value = value * 10 + load8(at) - ZERO
         at += 1
     return value, at
+
+
+@inlined
+def hex_digits(at: int, end: int, most: int) -> tuple[int, int]:
+    """Returns the value of up to `most` hexadecimal digits in either case, and the address after them."""
+    value, stop = 0, min(end, at + most)
+    while is_digit(peek(at, stop)) or 0 < peek_lower(at, stop) <= ord("f"):
+        value = value << 4 | (load8(at) & 15) + 9 * (load8(at) >> 6)
+        at += 1
+    return value, at
+
+
+@inlined
+def hex_digit(value: int) -> int:
+    return value + (ZERO if value < 10 else ord("a") - 10)
 
 
 @inlined

@@ -2,22 +2,22 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from topstream.config.paths import Step, array_of, parse_path
+from topstream.config.paths import Segment, array_of, parse_path
 
 
 @pytest.mark.parametrize(
-    ("text", "steps"),
+    ("text", "segments"),
     [
-        ("lines[].sku", [Step("lines", True), Step("sku")]),
-        ("$key.id", [Step("$key"), Step("id")]),
-        ("$headers.a.b", [Step("$headers"), Step("a.b")]),
-        ("Cost Total $", [Step("Cost Total $")]),
-        ("Mass [kg]", [Step("Mass [kg]")]),
-        ("Invoice No.", [Step("Invoice No"), Step("")]),
+        ("lines[].sku", [Segment("lines", True), Segment("sku")]),
+        ("$key.id", [Segment("$key"), Segment("id")]),
+        ("$headers.a.b", [Segment("$headers"), Segment("a.b")]),
+        ("Cost Total $", [Segment("Cost Total $")]),
+        ("Mass [kg]", [Segment("Mass [kg]")]),
+        ("Invoice No.", [Segment("Invoice No"), Segment("")]),
     ],
 )
-def test_reads(text, steps):
-    assert list(parse_path(text)) == steps
+def test_reads(text, segments):
+    assert list(parse_path(text)) == segments
 
 
 @pytest.mark.parametrize(
@@ -33,10 +33,10 @@ def test_refuses(text):
         st.tuples(st.text(st.characters(exclude_characters=".[$"), min_size=1), st.booleans()), min_size=1, max_size=16
     )
 )
-def test_steps_survive_being_written(steps):
-    assert list(parse_path(".".join(name + "[]" * each for name, each in steps))) == steps
+def test_segments_survive_being_written(segments):
+    assert list(parse_path(".".join(name + "[]" * each for name, each in segments))) == segments
 
 
 def test_the_array_ends_at_the_last_brackets():
-    assert array_of("a[].b[].c") == (Step("a", True), Step("b", True))
+    assert array_of("a[].b[].c") == (Segment("a", True), Segment("b", True))
     assert array_of("a.b") == ()

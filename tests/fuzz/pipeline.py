@@ -25,8 +25,9 @@ from tests.fuzz.mutation import mutated
 from tests.simulation.disk import Disk
 from tests.simulation.world import NAMES, START_MS, World, make_settings
 from topstream.agents.decode.reject_reasons import MAX_NESTING
-from topstream.agents.offline.files.batches import FileOptions
-from topstream.agents.offline.job import FileJob
+from topstream.agents.offline.files.formats import file_blocks
+from topstream.agents.offline.files.options import FileOptions
+from topstream.agents.offline.job import OfflineJob
 from topstream.agents.serve.agent import ServeAgent
 from topstream.agents.serve.replica import Replica
 from topstream.agents.wire.snapshots import read_snapshot
@@ -281,8 +282,9 @@ def _check_top(records, counted):
     lines = [record for record in records if re.fullmatch(rb'\{"[^\n\r\0]*\}', record)]
     settings = pipeline_settings()
     for name in ("composite", "grouped"):
-        job = FileJob(settings.sources["events"], settings.rankings[name], FileOptions("jsonl"))
-        list(job.read("file", io.BytesIO(b"\n".join(lines))))
+        job = OfflineJob(settings.sources["events"], settings.rankings[name])
+        file = io.BytesIO(b"\n".join(lines))
+        list(job.read("file", file_blocks("file", file, job.source, job.ranking, FileOptions("jsonl"))))
         snapshots = [each.json for each in job.snapshots(0)]
         for snapshot in snapshots:
             _print(snapshot_table(read_snapshot(snapshot)))

@@ -1,1 +1,1 @@
-"""The decoder for JSON, on the yyjson parser."""
+"""This is the decoder for JSON, built on the yyjson parser."""

@@ -1,4 +1,4 @@
-"""JSON records to fields: the wanted paths become a program for the kernel."""
+"""This is the decoder for JSON records. It compiles the wanted paths into a program, which `kernel.py` runs."""
 
 from collections.abc import Sequence
 
@@ -12,33 +12,32 @@ from .kernel import project
 
 
 class JsonDecoder:
-    """Every value fits: a record of an unexpected shape has null fields, and is no reject."""
+    """A JSON decoder needs no schema: an object of an unexpected shape has null fields, and is no reject."""
 
     def __init__(self, paths: Sequence[str], *, objects_only: bool = True) -> None:
         self._paths, self._objects_only = paths, objects_only
-        wanted = wanted_by(paths)
-        self._keys = list(branches(wanted))
+        self._top_level_keys = list(branches(wanted_by(paths)))
         words: list[int] = []
-        _add_node(words, wanted, {})
+        _add_node(words, wanted_by(paths), {})
         self._program = np.array(words, np.uint64).view(np.int64)
 
     def decode(self, values: Column) -> Events:
-        packed, offsets, places, verdicts = project(self._program, values.data, values.offsets, self._objects_only)
-        members = dict(zip(self._keys, places[:, : len(offsets) - 1], strict=True)) if self._objects_only else {}
-        return events_of(fields_of(Column(packed, offsets), self._paths, found=members), verdicts)
+        packed, offsets, members, reasons = project(self._program, values.data, values.offsets, self._objects_only)
+        good = Column(packed, offsets)
+        index = dict(zip(self._top_level_keys, members[:, : len(good)], strict=True)) if self._objects_only else {}
+        return events_of(fields_of(good, self._paths, index=index), reasons)
 
 
 def _add_node(words: list[int], wanted: Wanted, nodes: dict[Wanted, int]) -> int:
-    """Returns the node's offset in bytes."""
+    """Appends a node and those below it to the program, unless `nodes` has it already. Returns its offset in bytes."""
     if wanted not in nodes:
+        nodes[wanted] = 8 * len(words)
         below = [(key_bytes(key), rest) for key, rest in branches(wanted).items()]
-        nodes[wanted], entry = 8 * len(words), len(words) + 2
-        sizes = sum({1 << len(key) % 64 for key, _ in below})
-        words += [len(below), sizes]
+        words += [len(below), sum({1 << len(key) % 64 for key, _ in below})]
+        first_entry = len(words)
         words += [0] * 4 * len(below)
         for number, (key, rest) in enumerate(below):
-            text = 8 * len(words)
+            entry, key_offset = first_entry + 4 * number, 8 * len(words)
             words += np.frombuffer(key + bytes(-len(key) % 8), np.uint64).tolist()
-            words[entry : entry + 4] = len(key), text, _add_node(words, rest, nodes), number
-            entry += 4
+            words[entry : entry + 4] = len(key), key_offset, _add_node(words, rest, nodes), number
     return nodes[wanted]

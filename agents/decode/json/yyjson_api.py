@@ -1,4 +1,4 @@
-"""yyjson, the JSON parser, for compiled code. The `yyjson` package's own API would make a Python object of each value.
+"""This lets kernels call the yyjson parser, whose Python API would make an object of each value.
 
 This is all that we know of `yyjson.h`: two functions, and the layout that its inline accessors read. A value is a tag
 (its type, then its length) and a payload. Containers hold their values right after themselves, keys and values in turn.

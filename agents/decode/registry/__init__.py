@@ -1,1 +1,1 @@
-"""The decoders for records that name a schema in a Schema Registry: Avro, Protobuf and JSON."""
+"""These are the decoders for records that name their schema in a Schema Registry, such as Avro and Protobuf."""

@@ -1,4 +1,4 @@
-"""Avro records to fields: the writer's schema and the wanted paths become a program for the kernel."""
+"""This is the decoder for Avro. It compiles a schema and the wanted paths into a program for `avro_kernel.py`."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -30,30 +30,31 @@ _UNIT_OF = {
 
 
 class AvroDecoder:
-    """Takes framed records of one schema."""
+    """An Avro decoder reads the framed records that were written with one schema."""
 
     def __init__(self, schema: Schema, paths: Sequence[str]) -> None:
         self._paths = paths
         self._program = np.array(_Program(schema, wanted_by(paths)).words, np.int64)
 
     def decode(self, values: Column) -> Events:
-        packed, offsets, verdicts = op.project(self._program, values.data, values.offsets)
-        return events_of(fields_of(Column(packed, offsets), self._paths, _iso_text), verdicts)
+        packed, offsets, reasons = op.project(self._program, values.data, values.offsets)
+        return events_of(fields_of(Column(packed, offsets), self._paths, _iso_text), reasons)
 
 
 @lru_cache(maxsize=4096)
 def _iso_text(code: int, number: bytes) -> str:
+    """Spells out a date or a local time, which the kernel wrote as an extension whose code gives the unit."""
     unit: Any = _UNITS[code]
     return str(np.datetime64(int.from_bytes(number, signed=True), unit))
 
 
 class _Program:
-    """Its first node is the root. `wanted` is None for a value that is only checked and skipped."""
+    """This builds the words of a program. Its first node is the root, and each method returns a node's offset."""
 
     def __init__(self, schema: Schema, wanted: Wanted) -> None:
         self.words: list[int] = []
-        self._named: dict[str, Any] = {}
-        self._nodes: dict[tuple[str, Wanted | None], int] = {}
+        self._named: dict[str, Any] = {}  # records, enums and fixed types, by full name
+        self._record_nodes: dict[str, dict[Wanted | None, int]] = {}  # by full name, then by what is wanted
         for text in schema.references.values():
             self._resolved(msgspec.json.decode(text), "")
         self._node(self._resolved(msgspec.json.decode(schema.text), ""), wanted)
@@ -78,6 +79,7 @@ class _Program:
         return schema
 
     def _node(self, schema: dict[str, Any], wanted: Wanted | None) -> int:
+        """Adds the node for a type. `wanted` is None for a value that is only checked and skipped."""
         writes = wanted is not None
         match schema["type"]:
             case "named":
@@ -100,33 +102,35 @@ class _Program:
                     return self._add(op.DECIMAL, writes, size, int(schema.get("scale", 0)))
                 return self._add(op.TEXT, writes, size)
             case "enum":
-                node = self._add(op.CHOICE, writes, len(schema["symbols"]), more=len(schema["symbols"]))
+                node = self._add(op.CHOICE, writes, len(schema["symbols"]), tail=len(schema["symbols"]))
                 symbols = [msgspec.msgpack.encode(str(symbol)) for symbol in schema["symbols"]]
                 return self._fill(node, [self._constant(symbol, writes) for symbol in symbols])
             case "union":
-                node = self._add(op.CHOICE, writes, len(schema["branches"]), more=len(schema["branches"]))
+                node = self._add(op.CHOICE, writes, len(schema["branches"]), tail=len(schema["branches"]))
                 return self._fill(node, [self._node(branch, wanted) for branch in schema["branches"]])
             case "array":
                 node = self._add(op.BLOCKS, writes, 0, ARRAY)
-                return self._fill(node, [self._node(schema["element"], wanted)], first_word=2)
+                return self._fill(node, [self._node(schema["element"], wanted)], op.FIRST)
             case "map":
                 node = self._add(op.BLOCKS, writes, 0, MAP)
-                entry = self._add(op.SEQUENCE, writes, 2, more=2)
+                entry = self._add(op.SEQUENCE, writes, 2, tail=2)
                 value = self._node(schema["element"], None if wanted is None else below_any_key(wanted))
                 self._fill(entry, [self._add(op.TEXT, writes, op.SIZED), value])
-                return self._fill(node, [entry], first_word=2)
+                return self._fill(node, [entry], op.FIRST)
             case _ if schema["name"] == _VARIABLE_SCALE_DECIMAL:
                 return self._add(op.DECIMAL, writes, op.SIZED, op.SCALED)
             case _:
                 return self._record(schema, wanted)
 
     def _record(self, schema: dict[str, Any], wanted: Wanted | None) -> int:
-        if (schema["name"], wanted) in self._nodes:  # it may hold itself
-            return self._nodes[schema["name"], wanted]
+        """Adds a sequence: the head of a map, then each field, with its name before it if it is wanted."""
+        nodes = self._record_nodes.setdefault(schema["name"], {})
+        if wanted in nodes:  # a record may hold itself
+            return nodes[wanted]
         fields, below = schema["fields"], branches(wanted or frozenset())
         written = sum(field["name"] in below for field in fields)
         count = len(fields) + written + (wanted is not None)
-        node = self._nodes[schema["name"], wanted] = self._add(op.SEQUENCE, True, count, len(fields), more=count)
+        node = nodes[wanted] = self._add(op.SEQUENCE, True, count, len(fields), tail=count)
         parts = [] if wanted is None else [self._constant(bytes([MAP]) + written.to_bytes(4), True)]
         for field in fields:
             if field["name"] in below:
@@ -136,17 +140,17 @@ class _Program:
 
     def _constant(self, packed: bytes, writes: bool) -> int:
         words = np.frombuffer(packed + bytes(-len(packed) % 8), np.int64).tolist()
-        return self._fill(self._add(op.CONSTANT, writes, len(packed), more=len(words)), words)
+        return self._fill(self._add(op.CONSTANT, writes, len(packed), tail=len(words)), words)
 
-    def _add(self, operation: int, writes: bool, first: int = 0, second: int = 0, more: int = 0) -> int:
-        if len(self.words) + more > _MAX_PROGRAM_WORDS:
+    def _add(self, operation: int, writes: bool, first: int = 0, second: int = 0, tail: int = 0) -> int:
+        if len(self.words) + tail > _MAX_PROGRAM_WORDS:
             raise ValueError("the schema is too large")
         node = 8 * len(self.words)
-        self.words += [operation, writes, first, second, *[0] * more]
+        self.words += [operation, writes, first, second, *[0] * tail]
         return node
 
-    def _fill(self, node: int, words: list[int], first_word: int = 4) -> int:
-        start = node // 8 + first_word
+    def _fill(self, node: int, words: list[int], offset: int = op.TAIL) -> int:
+        start = (node + offset) // 8
         self.words[start : start + len(words)] = words
         return node
 

@@ -1,4 +1,4 @@
-"""Schemas from a Schema Registry, and what each of its failures means. No message here can hold a credential."""
+"""This fetches schemas from a Schema Registry, and decides what its failures mean. No message holds a credential."""
 
 import logging
 import re
@@ -30,6 +30,8 @@ _PAGE_SIZE = 1000  # the most that Confluent's registry lists at once by default
 
 
 class Schema(NamedTuple):
+    """A schema comes with all the others that it refers to, so that it can be compiled with no further request."""
+
     kind: str  # AVRO, PROTOBUF or JSON
     text: str  # for Protobuf, a FileDescriptorProto in base64; empty if it has too many references to be used
     references: dict[str, str]  # the texts of all that it uses, directly or not, by name
@@ -37,6 +39,7 @@ class Schema(NamedTuple):
 
 @contextmanager
 def needing_extra(extra: str) -> Iterator[None]:
+    """Turns a failed import into an error that names the extra to install."""
     try:
         yield
     except ImportError as error:
@@ -46,6 +49,8 @@ def needing_extra(extra: str) -> Iterator[None]:
 
 
 class Registry:
+    """This is the client of one registry. An outage raises UnavailableError, and refused credentials FatalError."""
+
     def __init__(
         self, properties: Mapping[str, Any], extra: str = "avro", clock_s: Callable[[], float] = time.monotonic
     ) -> None:
@@ -67,7 +72,7 @@ class Registry:
             raise FatalError(f"registry: {cause}") from None
 
     def schema(self, schema_id: int) -> Requests[Schema | None]:
-        """None if the registry lacks the schema or one that it refers to, or works but won't serve this one."""
+        """Fetches a schema. Gives None if the registry lacks it or a reference, or works but won't serve this one."""
         try:
             return (yield from self._fetch(schema_id))
         except Exception as error:  # the client passes on whatever its HTTP, OAuth and JSON libraries raise
@@ -172,7 +177,7 @@ def _status(error: Exception) -> int | None:
 
 
 def _failure(error: Exception) -> Exception:
-    """Leaves out the words of servers and libraries, which may quote the request."""
+    """The error to raise for a failed request. It leaves out the original's words, which may quote a credential."""
     status = _status(error)
     if status in (401, 403):
         return FatalError(f"the Schema Registry refused our credentials (HTTP {status}): check the registry settings")

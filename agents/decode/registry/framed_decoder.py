@@ -1,10 +1,8 @@
-"""Records in Schema Registry framing: each is decoded with the schema that its first bytes name."""
+"""This is the decoder for records in Schema Registry framing, whose first bytes give the id of their schema."""
 
 import logging
 import time
 from collections.abc import Callable, Sequence
-from itertools import pairwise
-from typing import Protocol
 
 import numpy as np
 
@@ -13,64 +11,47 @@ from ....sketches.native.compiler import BYTES, INTS, kernel
 from ....sketches.native.memory import address_of, load32, swap_bytes
 from ...failures import FatalError
 from ...wire.blocks import Block
-from ..events import Events
+from .. import reject_reasons as reject
+from ..events import Events, ValueDecoder
 from ..json.decoder import JsonDecoder
-from ..paths import gathered
-from ..reject_reasons import (
-    DECODED,
-    FRAME_BYTES,
-    INVALID_SCHEMA,
-    NO_FRAME,
-    OTHER_FORMAT,
-    UNKNOWN_SCHEMA,
-    events_of,
-    verdict_of,
-    verdict_on_size,
-)
+from ..reject_reasons import DECODED, FRAME_BYTES, INVALID_SCHEMA, UNKNOWN_SCHEMA
+from .by_type import decode_by_type
 from .client import Registry, Schema, needing_extra
 from .schema_lookup import SchemaLookup
 
 logger = logging.getLogger(__name__)
 
 
-class ValueDecoder(Protocol):
-    def decode(self, values: Column) -> Events: ...
-
-
 class FramedDecoder:
-    """Takes schemas of one kind (AVRO or PROTOBUF), or with None of any, as keys may have."""
+    """A framed decoder keeps a decoder for each schema. `kind` is AVRO or PROTOBUF; None allows any, as for keys."""
 
     def __init__(
         self, registry: Registry, paths: Sequence[str], kind: str | None, clock_s: Callable[[], float] = time.monotonic
     ) -> None:
         self._paths, self._kind = paths, kind
         self._schemas = SchemaLookup(registry, self._compile, clock_s)
-        self._column: Column | None = None
+        self._column: Column | None = None  # the one whose schemas are being looked up
         if kind:
             _decoder_class(kind)  # a missing extra shows at start, and no event waits for the compiler
 
     def look_up_schemas(self, block: Block, column: Column, deadline_s: float) -> bool:
         """Asks the registry about the block's values or keys until the deadline. Returns whether that is done."""
         if column is not self._column:
-            ids, verdicts = _schema_ids(column.data, column.offsets)
-            ids = ids[verdicts == DECODED]
-            changes = ids[1:][ids[1:] != ids[:-1]]  # most blocks have one id throughout
-            self._schemas.start(block, {*ids[:1].tolist(), *np.unique(changes).tolist()})
+            ids, reasons = _schema_ids(column.data, column.offsets)
+            self._schemas.start(block, set(np.unique(ids[reasons == DECODED]).tolist()))
             self._column = column
         return self._schemas.advance(deadline_s)
 
     def decode(self, values: Column) -> Events:
         """Takes records of the column whose schemas were looked up last, and does no I/O."""
         found, self._column = self._schemas.found, None
-        ids, verdicts = _schema_ids(values.data, values.offsets)
-        return decode_by_kind(
-            values, ids, verdicts, self._paths, lambda schema_id: found.get(schema_id, UNKNOWN_SCHEMA)
-        )
+        ids, reasons = _schema_ids(values.data, values.offsets)
+        return decode_by_type(values, ids, reasons, self._paths, lambda schema_id: found.get(schema_id, UNKNOWN_SCHEMA))
 
     def _compile(self, schema: Schema) -> ValueDecoder | int:
-        """The schema's decoder, or the verdict on all its records."""
+        """The schema's decoder, or the reject reason of all its records."""
         if self._kind not in (None, schema.kind):
-            return OTHER_FORMAT
+            return reject.OTHER_FORMAT
         try:
             return _decoder_class(schema.kind)(schema, self._paths) if schema.text else INVALID_SCHEMA
         except FatalError as error:
@@ -80,34 +61,6 @@ class FramedDecoder:
         except Exception as error:  # others write the schemas, and the libraries raise all sorts for a bad one
             logger.warning("A schema in %s can't be compiled (%s)", schema.kind, type(error).__name__)
         return INVALID_SCHEMA
-
-
-def decode_by_kind(
-    values: Column,
-    kinds: Ints,
-    verdicts: Bytes,
-    paths: Sequence[str],
-    decoder_for: Callable[[int], ValueDecoder | int],
-) -> Events:
-    """Decodes the records of each kind together. `decoder_for(kind)` gives their decoder, or a verdict."""
-    rows = np.flatnonzero(verdicts == DECODED)
-    rows = rows[np.argsort(kinds[rows], kind="stable")]
-    starts = np.flatnonzero(np.diff(kinds[rows], prepend=-1))
-    parts = []
-    for kind, (start, stop) in zip(kinds[rows[starts]].tolist(), pairwise([*starts.tolist(), len(rows)]), strict=True):
-        decoder, group = decoder_for(kind), rows[start:stop]
-        if isinstance(decoder, int):
-            verdicts[group] = decoder
-            continue
-        if len(group) == len(values):
-            return decoder.decode(values)
-        events = decoder.decode(values.take(group))
-        parts.append((events.fields, group[events.records]))
-        for reason, refused in events.undecodable.items():
-            verdicts[group[refused]] = verdict_of(reason)
-    numbers, count = np.cumsum(verdicts == DECODED) - 1, int(np.count_nonzero(verdicts == DECODED))
-    fields = {path: gathered(path, [(part[path], numbers[held]) for part, held in parts], count) for path in paths}
-    return events_of(fields, verdicts)
 
 
 def _decoder_class(kind: str) -> Callable[[Schema, Sequence[str]], ValueDecoder]:
@@ -125,12 +78,13 @@ def _decoder_class(kind: str) -> Callable[[Schema, Sequence[str]], ValueDecoder]
 
 @kernel(BYTES, INTS)
 def _schema_ids(data: Bytes, offsets: Ints) -> tuple[Ints, Bytes]:
+    """Each record's schema id, and its reject reason."""
     ids = np.zeros(len(offsets) - 1, np.int64)
-    verdicts = np.empty(len(ids), np.uint8)
+    reasons = np.empty(len(ids), np.uint8)
     for row in range(len(ids)):
         size = offsets[row + 1] - offsets[row]
         if size >= FRAME_BYTES and data[offsets[row]] == 0:
             ids[row] = swap_bytes(load32(address_of(data) + offsets[row] + 1)) >> 32
-        verdict = verdict_on_size(size)
-        verdicts[row] = NO_FRAME if verdict == DECODED and ids[row] <= 0 else verdict
-    return ids, verdicts
+        reason = reject.reason_for_size(size)
+        reasons[row] = reject.NO_FRAME if reason == DECODED and ids[row] <= 0 else reason
+    return ids, reasons

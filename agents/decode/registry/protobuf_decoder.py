@@ -1,10 +1,14 @@
-"""Protobuf records to fields. The protobuf library parses many at once, as the elements of one repeated field."""
+"""This is the decoder for Protobuf records.
+
+A call into the protobuf library costs more than parsing a small message. So we rewrite each record as one element of
+a repeated field, and parse many as one message, a *bundle*. Elements carry their length: none can reach into the next.
+"""
 
 import base64
 import binascii
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import confluent_kafka.schema_registry.protobuf  # noqa: F401 - loads the files that schemas import with no reference
 import msgspec
@@ -21,64 +25,92 @@ from ...failures import FatalError
 from ..events import Events
 from ..paths import fields_of, wanted_by
 from ..reject_reasons import DECODED, FRAME_BYTES, MALFORMED_PROTOBUF, events_of
+from .by_type import decode_by_type
 from .client import Schema
-from .framed_decoder import decode_by_kind
-from .protobuf_batches import parse_in_runs
 from .protobuf_values import plain_values
 
-_ROOT_FILE, _RUN_FILE = "topstream/record.proto", "topstream/run.proto"
-_FIRST_FIELD = 0x0A  # field 1, with a length
+_ROOT_FILE, _BUNDLE_FILE = "topstream/record.proto", "topstream/bundle.proto"
+_FIRST_FIELD = 0x0A  # the tag of field 1, with a length
+_BUNDLE_RECORDS = 128  # enough to hide the cost of a call, and few enough that a bad record repeats little work
+
+
+class _TreeNode(NamedTuple):
+    """A node is a schema's file or one of its message types, which may declare further types inside."""
+
+    full_name: str
+    children: Sequence[Any]
+    is_message: bool  # else it is the file, or the entry of a map
 
 
 class ProtobufDecoder:
-    """Takes framed records of one schema, each of which says which message of the file it is."""
+    """A Protobuf decoder reads the framed records of one schema. Each says which of the schema's messages it is."""
 
     def __init__(self, schema: Schema, paths: Sequence[str]) -> None:
         self._paths = paths
         pool = descriptor_pool.DescriptorPool()
         root = _add_file(pool, _ROOT_FILE, {**schema.references, _ROOT_FILE: schema.text})
-        # The file and its messages, breadth first, so that the children of each are consecutive.
-        tree = [(f".{root.package}".rstrip("."), root.message_type, False)]
-        first_children = [1]
-        for name, children, _ in tree:
-            tree += [(f"{name}.{child.name}", child.nested_type, child.options.map_entry) for child in children]
+        # Nodes are numbered breadth first, so that the children of each are consecutive.
+        tree, first_children = [_TreeNode(f".{root.package}".rstrip("."), root.message_type, False)], [1]
+        file = descriptor_pb2.FileDescriptorProto(name=_BUNDLE_FILE, package="topstream.ours", dependency=[_ROOT_FILE])
+        for number, (name, children, is_message) in enumerate(tree):
+            tree += [_TreeNode(f"{name}.{it.name}", it.nested_type, not it.options.map_entry) for it in children]
             first_children.append(len(tree))
+            if is_message:
+                bundle = file.message_type.add(name=f"Bundle{number}")
+                bundle.field.add(name="records", number=1, label="LABEL_REPEATED", type="TYPE_MESSAGE", type_name=name)
         self._first_children = np.array(first_children, np.int64)
-        runs = descriptor_pb2.FileDescriptorProto(name=_RUN_FILE, package="topstream.run", dependency=[_ROOT_FILE])
-        for number, (name, _, is_map_entry) in enumerate(tree):
-            if number and not is_map_entry:
-                run = runs.message_type.add(name=f"Run{number}")
-                run.field.add(name="records", number=1, label="LABEL_REPEATED", type="TYPE_MESSAGE", type_name=name)
-        self._runs = pool.AddSerializedFile(runs.SerializeToString()).message_types_by_name
+        self._bundles = pool.AddSerializedFile(file.SerializeToString()).message_types_by_name
         self._for_message = cache(self._message_decoder)
 
     def decode(self, values: Column) -> Events:
-        data, offsets, numbers, verdicts = _as_fields(values.data, values.offsets, self._first_children)
-        fields = Column(data, offsets)
-        return decode_by_kind(fields, numbers, verdicts, self._paths, self._for_message)
+        data, offsets, numbers, reasons = _as_elements(values.data, values.offsets, self._first_children)
+        return decode_by_type(Column(data, offsets), numbers, reasons, self._paths, self._for_message)
 
     def _message_decoder(self, number: int) -> "_MessageDecoder | int":
-        run = self._runs.get(f"Run{number}")
-        return _MessageDecoder(run, self._paths) if run else MALFORMED_PROTOBUF
+        bundle = self._bundles.get(f"Bundle{number}")
+        return _MessageDecoder(bundle, self._paths) if bundle else MALFORMED_PROTOBUF
 
 
 class _MessageDecoder:
-    def __init__(self, run: Any, paths: Sequence[str]) -> None:
-        self._parse = message_factory.GetMessageClass(run).FromString
-        self._descriptor, self._paths, self._wanted = run.fields[0].message_type, paths, wanted_by(paths)
+    """This reads the records of one message type, once `_as_elements` has rewritten them."""
+
+    def __init__(self, bundle: Any, paths: Sequence[str]) -> None:
+        self._parse: Any = message_factory.GetMessageClass(bundle).FromString
+        self._descriptor, self._paths, self._wanted = bundle.fields[0].message_type, paths, wanted_by(paths)
 
     def decode(self, values: Column) -> Events:
-        messages, verdicts = parse_in_runs(self._parse, values)
+        def parse(start: int, stop: int) -> list[Any]:
+            parsed = self._parse(values.data.data[values.offsets[start] : values.offsets[stop]]).records[:]
+            if len(parsed) != stop - start:
+                raise DecodeError
+            return parsed
+
+        def convert(start: int, stop: int) -> list[Any]:
+            return plain_values(messages[start:stop], self._descriptor, self._wanted)
+
+        reasons = np.full(len(values), DECODED, np.uint8)
+        messages = _many_at_once(parse, _BUNDLE_RECORDS, reasons)
+        plain = _many_at_once(convert, len(messages) or 1, reasons)  # fails for a proto2 map key that is not UTF-8
+        return events_of(fields_of(values_in(msgspec.msgpack.encode(plain)), self._paths), reasons)
+
+
+def _many_at_once(work: Callable[[int, int], list[Any]], most: int, reasons: Bytes) -> list[Any]:
+    """Joins the results of `work(start, stop)` over ranges of the records that have no reject reason yet.
+
+    A range that fails is done again one record at a time, so that only the bad ones are rejected.
+    """
+    records, results = np.flatnonzero(reasons == DECODED), []
+    for start in range(0, len(records), most):
+        stop = min(start + most, len(records))
         try:
-            plain = plain_values(messages, self._descriptor, self._wanted)
-        except UnicodeDecodeError:  # the library parses a proto2 map whose key is not UTF-8, but can't look into it
-            plain = []
-            for row, message in zip(np.flatnonzero(verdicts == DECODED), messages, strict=True):
+            results += work(start, stop)
+        except (DecodeError, UnicodeDecodeError):
+            for at in range(start, stop):
                 try:
-                    plain += plain_values([message], self._descriptor, self._wanted)
-                except UnicodeDecodeError:
-                    verdicts[row] = MALFORMED_PROTOBUF
-        return events_of(fields_of(values_in(msgspec.msgpack.encode(plain)), self._paths), verdicts)
+                    results += work(at, at + 1)
+                except (DecodeError, UnicodeDecodeError):
+                    reasons[records[at]] = MALFORMED_PROTOBUF
+    return results
 
 
 def _add_file(pool: Any, name: str, texts: dict[str, str]) -> Any:
@@ -92,10 +124,7 @@ def _add_file(pool: Any, name: str, texts: dict[str, str]) -> Any:
             if name != _ROOT_FILE:
                 raise
             raise FatalError("the Schema Registry can't serve Protobuf schemas with format=serialized") from None
-    try:
-        file = descriptor_pb2.FileDescriptorProto.FromString(serialized)
-    except DecodeError as error:
-        raise ValueError("not a Protobuf schema") from error
+    file = descriptor_pb2.FileDescriptorProto.FromString(serialized)
     file.name = name
     for dependency in file.dependency:
         try:
@@ -123,23 +152,26 @@ def _message_number(at: int, stop: int, first_children: Ints) -> tuple[int, int]
 
 
 @kernel(BYTES, INTS, INTS)
-def _as_fields(data: Bytes, offsets: Ints, first_children: Ints) -> tuple[Bytes, Ints, Ints, Bytes]:
-    """Each record with a field's tag and length in place of its framing, which is never shorter."""
+def _as_elements(data: Bytes, offsets: Ints, first_children: Ints) -> tuple[Bytes, Ints, Ints, Bytes]:
+    """Replaces each record's framing, which is never shorter, with the tag and the length of a bundle's element.
+
+    Returns that column, the number of each record's message type, and each record's reject reason.
+    """
     numbers = np.empty(len(offsets) - 1, np.int64)
-    verdicts = np.empty(len(numbers), np.uint8)
-    fields = np.empty(offsets[-1] - offsets[0], np.uint8)
-    field_offsets = np.empty(len(offsets), np.int64)
-    field_offsets[0] = used = 0
+    reasons = np.empty(len(numbers), np.uint8)
+    elements = np.empty(offsets[-1] - offsets[0], np.uint8)
+    ends = np.empty(len(offsets), np.int64)
+    ends[0] = used = 0
     for row in range(len(numbers)):
         stop = address_of(data) + offsets[row + 1]
         numbers[row], at = _message_number(address_of(data) + offsets[row] + FRAME_BYTES, stop, first_children)
-        verdicts[row] = DECODED if at else MALFORMED_PROTOBUF
+        reasons[row] = DECODED if at else MALFORMED_PROTOBUF
         if at:
-            fields[used], used, size = _FIRST_FIELD, used + 1, stop - at
+            elements[used], used, size = _FIRST_FIELD, used + 1, stop - at
             while size >= 0x80:
-                fields[used], used, size = size & 0x7F | 0x80, used + 1, size >> 7
-            fields[used] = size
-            move(address_of(fields) + used + 1, at, stop - at)
+                elements[used], used, size = size & 0x7F | 0x80, used + 1, size >> 7
+            elements[used] = size
+            move(address_of(elements) + used + 1, at, stop - at)
             used += 1 + stop - at
-        field_offsets[row + 1] = used
-    return fields, field_offsets, numbers, verdicts
+        ends[row + 1] = used
+    return elements, ends, numbers, reasons

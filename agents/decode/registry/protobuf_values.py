@@ -1,4 +1,4 @@
-"""Parsed Protobuf messages as the plain values that JSON would give, a field at a time and only where wanted."""
+"""This turns parsed Protobuf messages into the plain values that JSON would give, one wanted field at a time."""
 
 from collections.abc import Sequence
 from decimal import Decimal
@@ -37,6 +37,7 @@ def plain_values(messages: Sequence[Any], descriptor: Any, wanted: Wanted) -> li
 
 
 def _field(messages: Sequence[Any], field: Any, wanted: Wanted) -> list[Any]:
+    """The plain value of one field in each message: None if it is unset, a dict for a map, a list if it repeats."""
     name, entry = field.name, field.message_type
     if field.has_presence and not field.has_default_value:
         has_field = type(messages[0]).HasField  # on a message, a field of that name would hide the method
@@ -60,6 +61,7 @@ def _field(messages: Sequence[Any], field: Any, wanted: Wanted) -> list[Any]:
 
 
 def _converted(values: list[Any], field: Any, wanted: Wanted) -> list[Any]:
+    """The plain forms of a field's single values: messages are opened, and the numbers of an enum become names."""
     if field.message_type:
         return plain_values(values, field.message_type, wanted)
     if field.enum_type:  # the first of several names for a number goes first, and a number with none stays a number

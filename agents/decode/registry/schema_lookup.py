@@ -1,4 +1,4 @@
-"""Finds the schemas that a block's records name, with few requests however much garbage the block holds.
+"""This finds the schemas that a block's records name, with few requests however much garbage the block holds.
 
 Any bytes can name a schema id, so asking about each would let one block cost thousands of requests. Guessing which
 ids are garbage would reject good records. So an id counts as unknown only on the registry's word: it has answered
@@ -24,7 +24,7 @@ _ASK_AGAIN_AFTER_S = 10.0
 
 @dataclass
 class _Answers:
-    """What the registry has said about the ids that it lacks, and the records for which that holds."""
+    """This is what the registry has said about the ids that it lacks. It holds for records below `end_offsets`."""
 
     end_offsets: dict[Partition, int]
     expires_s: float
@@ -41,7 +41,7 @@ class _Answers:
 
 
 class SchemaLookup(Generic[Compiled]):
-    """Works on one block at a time. `found` holds that block's schemas by id, as `compile_schema` gave them."""
+    """A look-up is a cache of compiled schemas that serves one block at a time. `found` has that block's, by id."""
 
     def __init__(
         self, registry: Registry, compile_schema: Callable[[Schema], Compiled], clock_s: Callable[[], float]
@@ -79,6 +79,7 @@ class SchemaLookup(Generic[Compiled]):
         return True
 
     def _look_up(self) -> Requests[None]:
+        """Fetches each wanted schema. With many ids in doubt, it first gets the list of all, to rule out garbage."""
         answers = self._answers
         doubts = len(answers.in_doubt(self._wanted))
         if doubts and doubts + len(answers.unknown) > _MOST_SINGLE_LOOK_UPS and not answers.asked_for_list:

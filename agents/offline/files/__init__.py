@@ -1,1 +1,1 @@
-"""Files as a source of events: JSON, text, CSV and Parquet, compressed or not."""
+"""Files are a bounded source of events: JSON, text, CSV and Parquet, compressed or not."""

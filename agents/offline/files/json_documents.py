@@ -1,104 +1,126 @@
-"""Finds the records in JSON that isn't one a line: arrays, indented objects, and an array inside a document.
+"""This finds the records in JSON that isn't one a line: arrays, indented objects, and an array inside a document.
 
 It follows brackets and quotes only, a chunk at a time. Whether a record is valid is for the decoder to say.
 """
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
+import numba
 import numpy as np
 
+from ....sketches.native import ascii
+from ....sketches.native.ascii import CLOSE_BRACE, CLOSE_BRACKET, COMMA, LF, OPEN_BRACE, OPEN_BRACKET, QUOTE
 from ....sketches.native.column import Bytes, Column, Ints
-from ....sketches.native.compiler import BYTES, INTS, kernel
-from ....sketches.native.memory import address_of, load8, move, store64
+from ....sketches.native.compiler import BYTES, INT, INTS, inlined, kernel
 from ...failures import FatalError
-from .lines import KEPT_BYTES
+from .lines import KEPT_BYTES, NumberedRecords
 
-_OPEN, _CLOSE, _OPEN_ARRAY, _CLOSE_ARRAY, _QUOTE, _BACKSLASH, _COMMA, _COLON, _NEWLINE, _SPACE = b'{}[]"\\,:\n '
-_SQUARE = 0x20  # with this bit set, a square bracket is a curly one
-# The state between chunks. The first two are for Python to read.
-_DEPTH, _ARRAYS, _LINE, _STATE_SIZE = 0, 1, 2, 10
-_BETWEEN, _IN_SCALAR, _IN_BRACKETS = range(3)
+_NO_RECORD, _SCALAR, _CONTAINER = range(3)
+# The scanner's state, which lasts from one chunk to the next.
+_STATE_FIELDS = (
+    *("line", "in_string", "after_backslash"),
+    *("record", "record_line"),  # what kind of record is being read, and the line on which the latest one started
+    *("depth", "path_depth"),  # how many brackets are open, and how many of the outer ones lie on the path
+    *("matched", "after_key"),  # how many bytes of the path's next key a string has matched, or -1; whether all did
+    *("in_array", "arrays"),  # whether we are in an array at the path, and how many of those there have been
+)
+_STATE = np.dtype((np.record, [(name, np.int64) for name in _STATE_FIELDS]))
 
 
-def numbered_records(chunks: Iterable[bytes], path: str | None) -> Iterator[tuple[Column, Ints]]:
-    """The elements of each array at the path, with their lines. With no path, objects outside any array too."""
+def numbered_records(chunks: Iterable[bytes], path: str | None) -> Iterator[NumberedRecords]:
+    """The elements of each array at the path. With no path, values outside any array are records too."""
     keys = Column.of([key.encode(errors="replace") for key in path.split(".")] if path else [])
-    state = np.zeros(_STATE_SIZE, np.int64)
-    state[_LINE] = 1
-    unfinished, unfinished_line, last_line = b"", 0, 1
+    state, unfinished = np.zeros(1, _STATE)[0], b""
+    state.line, state.record_line, state.matched = 1, 1, -1
     for chunk in chunks:
-        data, offsets, lines = _scan(np.frombuffer(chunk, np.uint8), keys.data, keys.offsets, state)
-        records = Column(data, offsets)  # its last row is the unfinished record, or empty
-        if unfinished:
-            records = Column(np.append(np.frombuffer(unfinished, np.uint8), data), offsets + len(unfinished))
-            records.offsets[0], lines[0] = 0, unfinished_line
-        unfinished, unfinished_line = records.data[records.offsets[-2] :][:KEPT_BYTES].tobytes(), lines[-1]
-        if len(records) > 1:
-            last_line = lines[-2]
-            yield records.slice(0, len(records) - 1), lines[:-1]
-    if state[_DEPTH]:
-        line = unfinished_line if unfinished else last_line
-        raise FatalError(f"the JSON is cut short or damaged: a bracket is still open after line {line:,}")
-    if path and not state[_ARRAYS]:
+        data = np.frombuffer(unfinished + chunk, np.uint8)
+        edges, lines = _scan(data, len(unfinished), keys.data, keys.offsets, state)
+        unfinished = data[edges[-1] :][:KEPT_BYTES].tobytes() if state.record else b""
+        if len(lines):
+            yield Column(data, edges).take(2 * np.arange(len(lines))), lines  # the odd rows are the gaps
+    if state.depth:
+        raise FatalError(f"the JSON is cut short or damaged: a bracket is still open after line {state.record_line:,}")
+    if path and not state.arrays:
         raise FatalError(f"there is no array at {path}")
     if unfinished:
-        yield Column.of([unfinished]), np.array([unfinished_line])
+        yield Column.of([unfinished]), np.array([state.record_line])
 
 
-@kernel(BYTES, BYTES, INTS, INTS)
-def _scan(data: Bytes, keys: Bytes, key_offsets: Ints, state: Ints) -> tuple[Bytes, Ints, Ints]:
-    """The records' bytes, their offsets and their first lines. Changes `state`.
+@inlined
+def _read_in_string(state: Any, byte: int) -> None:
+    state.in_string = state.after_backslash or byte != QUOTE
+    state.after_backslash = not state.after_backslash and byte == ascii.BACKSLASH
 
-    Of the `depth` open brackets, the outer `followed` lie on the path. `spelled` is how much of the path's next key
-    the latest string has matched, or -1.
-    """
-    depth, arrays, line, followed, spelled, place, in_text, escaped, in_array, is_key = state
-    records, offsets = np.empty(len(data), np.uint8), np.empty(len(data) + 2, np.int64)
-    lines = np.empty(len(data) + 1, np.int64)
-    offsets[0] = lines[0] = count = start = at = 0
-    base, steps = address_of(data), len(key_offsets) - 1
-    while at < len(data):
-        byte, stop = load8(base + at), -1
-        if place == _IN_SCALAR and (byte == _NEWLINE or (not in_text and byte in (_COMMA, _CLOSE_ARRAY, _OPEN))):
-            stop = at  # this byte is read again
-        elif byte == _NEWLINE:  # no string holds one, so a stray quote spoils one line only
-            line, in_text, escaped = line + 1, 0, 0
-        elif in_text:
-            in_text, escaped = int(escaped or byte != _QUOTE), int(not escaped and byte == _BACKSLASH)
-            if in_text and spelled >= 0:
-                key_at = key_offsets[followed - 1] + spelled
-                spelled = spelled + 1 if key_at < key_offsets[followed] and keys[key_at] == byte else -1
-        elif place != _BETWEEN:
-            in_text = int(byte == _QUOTE)
-            if place == _IN_BRACKETS:
-                depth += int(byte | _SQUARE == _OPEN) - int(byte | _SQUARE == _CLOSE)
-                stop = at + 1 if depth == followed else -1
-        elif byte == _COLON and not in_array and steps:
-            is_key = int(spelled >= 0 and followed > 0 and key_offsets[followed - 1] + spelled == key_offsets[followed])
-        elif byte > _SPACE:
-            leads_on, is_key, spelled = depth == followed and (is_key or depth == 0), 0, -1
-            if leads_on and byte == (_OPEN_ARRAY if followed == steps else _OPEN):
-                in_array = int(byte == _OPEN_ARRAY)
-                depth, followed, arrays = depth + 1, followed + 1, arrays + in_array
-            elif depth and (byte == _CLOSE_ARRAY or (byte == _CLOSE and not in_array)):
-                depth, followed, in_array = depth - 1, min(followed, depth - 1), 0
-            elif byte != _COMMA:
-                in_text, opens = int(byte == _QUOTE), byte | _SQUARE == _OPEN
-                if in_array or not steps:
-                    start, lines[count], place = at, line, _IN_BRACKETS if opens else _IN_SCALAR
-                elif in_text and 0 < depth == followed:
-                    spelled = 0
-                depth += opens
-        at = at + 1 if stop < 0 else stop
-        if stop >= 0:
-            move(address_of(records) + offsets[count], base + start, stop - start)
-            offsets[count + 1], count, place = offsets[count] + stop - start, count + 1, _BETWEEN
-        elif in_text and spelled < 0 and not escaped:
-            while at < len(data) and load8(base + at) not in (_QUOTE, _BACKSLASH, _NEWLINE):
-                at += 1
-    rest = 0 if place == _BETWEEN else len(data) - start
-    move(address_of(records) + offsets[count], base + start, rest)
-    offsets[count + 1] = offsets[count] + rest
-    for index, value in enumerate((depth, arrays, line, followed, spelled, place, in_text, escaped, in_array, is_key)):
-        store64(address_of(state) + 8 * index, value)
-    return records[: offsets[count + 1]], offsets[: count + 2].copy(), lines[: count + 1].copy()
+
+@inlined
+def _next_key(state: Any, keys: Bytes, key_offsets: Ints) -> Bytes:
+    return keys[key_offsets[state.path_depth - 1] : key_offsets[state.path_depth]]
+
+
+@inlined
+def _match_key(state: Any, byte: int, key: Bytes) -> None:
+    state.matched = state.matched + 1 if state.matched < len(key) and key[state.matched] == byte else -1
+
+
+@inlined
+def _ends_scalar(state: Any, byte: int) -> bool:
+    return byte == LF or (not state.in_string and byte in (COMMA, CLOSE_BRACKET, OPEN_BRACE))
+
+
+@inlined
+def _read_in_record(state: Any, byte: int) -> bool:
+    """Takes a byte that is in no string. Returns whether it closes the record."""
+    state.in_string = byte == QUOTE
+    if state.record == _CONTAINER:
+        state.depth += int(byte in (OPEN_BRACE, OPEN_BRACKET)) - int(byte in (CLOSE_BRACE, CLOSE_BRACKET))
+    return state.record == _CONTAINER and state.depth == state.path_depth
+
+
+@inlined
+def _read_between_records(state: Any, byte: int, path_length: int) -> None:
+    """Takes a byte that is no space: it enters or leaves a bracket, starts a record, or starts what may be a key."""
+    is_on_path = state.depth == state.path_depth and (state.after_key or state.depth == 0)
+    state.after_key, state.matched = False, -1
+    if is_on_path and byte == (OPEN_BRACKET if state.path_depth == path_length else OPEN_BRACE):
+        state.in_array = byte == OPEN_BRACKET
+        state.depth, state.path_depth = state.depth + 1, state.path_depth + 1
+        state.arrays += state.in_array
+    elif state.depth and (byte == CLOSE_BRACKET or (byte == CLOSE_BRACE and not state.in_array)):
+        state.depth, state.path_depth, state.in_array = state.depth - 1, min(state.path_depth, state.depth - 1), False
+    elif byte != COMMA:
+        state.in_string, opens = byte == QUOTE, byte in (OPEN_BRACE, OPEN_BRACKET)
+        if state.in_array or not path_length:
+            state.record, state.record_line = _CONTAINER if opens else _SCALAR, state.line
+        elif state.in_string and 0 < state.depth == state.path_depth:
+            state.matched = 0
+        state.depth += opens
+
+
+@kernel(BYTES, INT, BYTES, INTS, numba.from_dtype(_STATE))
+def _scan(data: Bytes, start: int, keys: Bytes, key_offsets: Ints, state: Any) -> tuple[Ints, Ints]:
+    """Reads on from `start`. Returns the start and the stop of each record in turn, and the lines of those that end."""
+    lines = np.empty(len(data) - start + 1, np.int64)
+    edges = np.empty(2 * len(lines) + 1, np.int64)
+    edges[0] = count = 0  # a record that the last chunk left unfinished starts at 0
+    for at in range(start, len(data)):
+        byte = data[at]
+        if state.record == _SCALAR and _ends_scalar(state, byte):
+            edges[2 * count + 1], lines[count] = at, state.record_line
+            state.record, count = _NO_RECORD, count + 1
+        if byte == LF:  # no string holds one, so a stray quote spoils one line only
+            state.line, state.in_string, state.after_backslash = state.line + 1, False, False
+        elif state.in_string:
+            _read_in_string(state, byte)
+            if state.in_string and state.matched >= 0:
+                _match_key(state, byte, _next_key(state, keys, key_offsets))
+        elif state.record:
+            if _read_in_record(state, byte):
+                edges[2 * count + 1], lines[count] = at + 1, state.record_line
+                state.record, count = _NO_RECORD, count + 1
+        elif byte == ascii.COLON and len(key_offsets) > 1 and not state.in_array:
+            state.after_key = state.matched >= 0 and state.matched == len(_next_key(state, keys, key_offsets))
+        elif byte > ascii.SPACE:
+            _read_between_records(state, byte, len(key_offsets) - 1)
+            edges[2 * count] = at  # in case a record has started
+    return edges[: 2 * count + (state.record != _NO_RECORD)], lines[:count].copy()

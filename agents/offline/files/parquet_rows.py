@@ -1,4 +1,4 @@
-"""A Parquet file's rows in batches of a bounded size in bytes.
+"""This reads a Parquet file's rows in blocks of a bounded size in bytes.
 
 Dictionaries, run lengths and compression let a few kilobytes stand for gigabytes, and Arrow reads by the number of
 rows. So the file's index decides how many rows are safe to read at once, and what was read is then measured and cut.
@@ -10,21 +10,19 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute
 import pyarrow.parquet as pq
 
 from ....sketches.native.column import Ints
+from ...decode.arrow import pc
 from ...decode.reject_reasons import MAX_RECORD_BYTES
 from ...failures import FatalError
 
-pc: Any = pyarrow.compute  # its functions are made on import, so they have no types
-
 MAX_ROW_BYTES = 64 * 2**20  # unpacked: the largest JSON record can hold about as many numbers
-_BATCH_BYTES = 8 * 2**20
-_BATCH_ROWS = 16_384
+_BLOCK_BYTES = 8 * 2**20
+_BLOCK_ROWS = 16_384
 _READ_BYTES = 256 * 2**20  # what one read may unpack at worst
 _FEW_ROWS = _READ_BYTES // MAX_RECORD_BYTES  # for a row group in which any row might be huge
-_VALUE_BYTES = 16  # what a value takes besides its own bytes: an offset, and its place in lists
+_VALUE_BYTES = 16  # what a value takes besides its own bytes: an offset, and its position in lists
 _BUFFER_BYTES = 2**20
 
 
@@ -33,13 +31,13 @@ def open_parquet(file: BinaryIO, **options: Any) -> Any:
 
 
 def bounded_rows(file: BinaryIO, parquet: Any, columns: Collection[str]) -> Iterator[tuple[Any, bool]]:
-    """These columns as struct arrays, each with whether it is a single row of over MAX_ROW_BYTES."""
+    """Yields these columns in blocks, as struct arrays, each with whether it is a single row of over MAX_ROW_BYTES."""
     kind = pa.struct([field for field in parquet.schema_arrow if field.name in columns])
-    for rows in _joined(_pieces(file, parquet, columns)):
+    for rows in _joined(_record_batches(file, parquet, columns)):
         sizes = _sizes(rows)
-        batch_numbers = np.cumsum(sizes) // _BATCH_BYTES
-        # A large row starts a batch by its size alone. The row after it must start another.
-        starts = np.flatnonzero((np.diff(batch_numbers) > 0) | (sizes[:-1] > MAX_ROW_BYTES)) + 1
+        block_numbers = np.cumsum(sizes) // _BLOCK_BYTES
+        # A large row starts a block by its size alone. The row after it must start another.
+        starts = np.flatnonzero((np.diff(block_numbers) > 0) | (sizes[:-1] > MAX_ROW_BYTES)) + 1
         for start, stop in pairwise([0, *starts.tolist(), len(rows)]):
             if sizes[start] > MAX_ROW_BYTES:
                 yield pa.nulls(1, kind), True
@@ -49,8 +47,8 @@ def bounded_rows(file: BinaryIO, parquet: Any, columns: Collection[str]) -> Iter
                 yield rows.take(np.arange(start, stop)).cast(kind), False
 
 
-def _pieces(file: BinaryIO, parquet: Any, columns: Collection[str]) -> Iterator[Any]:
-    """Record batches as Arrow reads them. A *leaf* is a column of plain values, which may lie in structs and lists."""
+def _record_batches(file: BinaryIO, parquet: Any, columns: Collection[str]) -> Iterator[Any]:
+    """Yields Arrow's record batches. A *leaf* is a column of plain values, which may lie in structs and lists."""
     leaves = [leaf for leaf, path in enumerate(parquet.reader.column_paths) if path[0] in columns]
     dictionaries = open_parquet(file, metadata=parquet.metadata, read_dictionary=leaves)
     for group in range(parquet.num_row_groups):
@@ -88,7 +86,7 @@ def _rows_per_read(index: Any, longest: dict[int, int]) -> int:
         row_bytes += value_bytes
         spare_bytes += chunk.total_uncompressed_size + (chunk.num_values - index.num_rows) * value_bytes
     average_bytes = row_bytes + spare_bytes // index.num_rows
-    rows = min(_BATCH_ROWS, _BATCH_BYTES // average_bytes, (_READ_BYTES - spare_bytes) // row_bytes)
+    rows = min(_BLOCK_ROWS, _BLOCK_BYTES // average_bytes, (_READ_BYTES - spare_bytes) // row_bytes)
     return max(1, rows, min(_FEW_ROWS, _READ_BYTES // average_bytes))
 
 
@@ -102,7 +100,7 @@ def _longest_repeated_value(dictionaries: Any, group: int, leaf: int) -> int:
         return min(bound, MAX_RECORD_BYTES)
     if not any("DICTIONARY" in encoding for encoding in chunk.encodings):
         return 0
-    if bound * chunk.num_values < _BATCH_BYTES:
+    if bound * chunk.num_values < _BLOCK_BYTES:
         return bound
     # The first row comes with the whole dictionary.
     values = next(dictionaries.reader.iter_batches(1, [group], [leaf], use_threads=False)).column(0)
@@ -113,21 +111,21 @@ def _longest_repeated_value(dictionaries: Any, group: int, leaf: int) -> int:
     return min(bound, MAX_RECORD_BYTES)
 
 
-def _joined(pieces: Iterator[Any]) -> Iterator[Any]:
-    """Puts small pieces together, since a batch has a fixed cost."""
+def _joined(batches: Iterator[Any]) -> Iterator[Any]:
+    """Joins small record batches into struct arrays, since each block has a fixed cost."""
     held, rows, size_bytes = [], 0, 0
-    for piece in pieces:
-        if held and (rows + len(piece) > _BATCH_ROWS or size_bytes >= _BATCH_BYTES or piece.schema != held[0].schema):
+    for batch in batches:
+        if held and (rows + len(batch) > _BLOCK_ROWS or size_bytes >= _BLOCK_BYTES or batch.schema != held[0].schema):
             yield _as_struct(held)
             held, rows, size_bytes = [], 0, 0
-        held.append(piece)
-        rows, size_bytes = rows + len(piece), size_bytes + piece.get_total_buffer_size()
+        held.append(batch)
+        rows, size_bytes = rows + len(batch), size_bytes + batch.get_total_buffer_size()
     if held:
         yield _as_struct(held)
 
 
-def _as_struct(pieces: list[Any]) -> Any:
-    return (pa.concat_batches(pieces) if pieces[1:] else pieces[0]).to_struct_array()
+def _as_struct(batches: list[Any]) -> Any:
+    return (pa.concat_batches(batches) if batches[1:] else batches[0]).to_struct_array()
 
 
 def _sizes(array: Any) -> Ints:

@@ -1,4 +1,4 @@
-"""From a file or a pipe to chunks of UTF-8. Nothing here seeks, or reads anything twice."""
+"""This turns a file or a pipe into chunks of UTF-8. Nothing here seeks, or reads anything twice."""
 
 import codecs
 import io
@@ -36,7 +36,7 @@ _NOT_TEXT = {
 
 
 def decompressed(file: BinaryIO) -> Iterator[bytes]:
-    """Chunks of about CHUNK_BYTES, however a pipe delivers its bytes."""
+    """Yields chunks of about CHUNK_BYTES. The first bytes say whether and how the file is compressed."""
     magic = file.read(_MAGIC_BYTES)
     compression = next((name for name, pattern in _COMPRESSIONS.items() if re.match(pattern, magic)), None)
     stream: Any = io.BufferedReader(_Rejoined(magic, file))
@@ -53,7 +53,7 @@ def decompressed(file: BinaryIO) -> Iterator[bytes]:
 
 
 def as_utf8(head: bytes, rest: Iterator[bytes], encoding: str | None) -> Iterator[bytes]:
-    """A byte-order mark settles the encoding, and is dropped."""
+    """Recodes the chunks as UTF-8. A byte-order mark settles the encoding, and is dropped."""
     if head.startswith(codecs.BOM_UTF8):
         return chain([head.removeprefix(codecs.BOM_UTF8)], rest)
     encoding = next((name for name, marks in _BYTE_ORDER_MARKS.items() if head.startswith(marks)), encoding)
@@ -71,10 +71,10 @@ def _chunks(stream: Any) -> Iterator[bytes]:
 
 
 def _xz_chunks(stream: BinaryIO) -> Iterator[bytes]:
-    """`lzma.open` would take a damaged second stream for the end of the file."""
+    """Unpacks xz streams one after another. `lzma.open` would take a damaged second stream for the end of the file."""
     decoder = lzma.LZMADecompressor(memlimit=_XZ_MEMORY_BYTES)
     for data in _chunks(stream):
-        while data := data.lstrip(b"\0") if decoder.eof else data:
+        while data := (data.lstrip(b"\0") if decoder.eof else data):  # zeros may pad the gap between streams
             decoder = lzma.LZMADecompressor(memlimit=_XZ_MEMORY_BYTES) if decoder.eof else decoder
             yield decoder.decompress(data, CHUNK_BYTES)
             while not (decoder.eof or decoder.needs_input):
@@ -85,7 +85,7 @@ def _xz_chunks(stream: BinaryIO) -> Iterator[bytes]:
 
 
 class _Rejoined(io.RawIOBase):
-    """A stream with its first bytes put back."""
+    """This is a stream with its first bytes put back."""
 
     def __init__(self, first: bytes, rest: BinaryIO) -> None:
         self._first: Any = io.BytesIO(first)

@@ -15,7 +15,8 @@ from ..process import quick_start, reuse_freed_memory
 from ..terminal import abandon_stdout, exit_statuses
 
 if TYPE_CHECKING:
-    from ....agents.offline.job import FileJob
+    from ....agents.offline.job import OfflineJob
+    from ....agents.offline.source import EventBlock
     from ....agents.wire.snapshots import Encoded
 
 Format = Literal["json", "jsonl", "csv", "tsv", "parquet", "text"]
@@ -66,13 +67,15 @@ def top(
     """
     reuse_freed_memory()
     with quick_start():
-        from ....agents.offline.job import FileJob
+        from ....agents.offline.files.formats import file_blocks
+        from ....agents.offline.job import OfflineJob
         from .top_settings import job_settings
 
     is_complete = False  # it stays so if the pipe closes
     with exit_statuses():
-        job = FileJob(*job_settings(context.params))
-        _read(job, files)
+        source, ranking, options = job_settings(context.params)
+        job = OfflineJob(source, ranking)
+        _read(job, files, lambda name, file: file_blocks(name, file, source, ranking, options))
         _print(job.snapshots(clock.time_ns() // 10**6), as_json)
         is_complete = True
     if is_complete or job.tally.rejected:
@@ -81,7 +84,7 @@ def top(
         raise typer.Exit(1)
 
 
-def _read(job: "FileJob", names: list[str]) -> None:
+def _read(job: "OfflineJob", names: list[str], blocks_of: Callable[[str, BinaryIO], Iterator["EventBlock"]]) -> None:
     name = ""
     try:
         sizes = [0 if (name := it) == "-" else Path(name).stat().st_size for it in names]
@@ -89,7 +92,7 @@ def _read(job: "FileJob", names: list[str]) -> None:
             done_bytes = 0
             for name, size in zip(names, sizes, strict=True):
                 with _opened(name) as file:
-                    for count in job.read("standard input" if name == "-" else name, file):
+                    for count in job.read("standard input" if name == "-" else name, blocks_of(name, file)):
                         show(done_bytes + (file.tell() if size and file.seekable() else 0), count)
                 done_bytes += size
     except OSError as error:

@@ -4,7 +4,7 @@ import codecs
 import re
 from typing import Any
 
-from ....agents.offline.files.batches import FileOptions
+from ....agents.offline.files.options import FileOptions
 from ....config.conditions import number_in
 from ....config.loading import SettingsError, parse_job
 from ....config.settings import Ranking, Source

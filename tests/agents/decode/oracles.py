@@ -23,11 +23,11 @@ def outcomes(events, count):
     for path, values in events.fields.items():
         items = [MAPPING if item == bytes([OBJECT]) else decode(item) for item in values.items.to_list()]
         json.dumps(items, ensure_ascii=False).encode()  # raises for text that is no Unicode
-        assert (values.events is not None) == ("[]" in path)
-        if values.events is not None:
-            assert (np.diff(values.events) >= 0).all()
+        assert (values.parents is not None) == ("[]" in path)
+        if values.parents is not None:
+            assert (np.diff(values.parents) >= 0).all()
             elements, items = items, [[] for _ in records]
-            for event, element in zip(values.events.tolist(), elements, strict=True):
+            for event, element in zip(values.parents.tolist(), elements, strict=True):
                 items[event].append(element)
         for record, item in zip(records, items, strict=True):
             found[record][path] = item
@@ -51,7 +51,7 @@ def expected_fields(value, paths):
 
 
 def expected_json(record, paths):
-    """Gives None where the verdict turns on a number that is out of range."""
+    """Gives None where the outcome turns on a number that is out of range."""
     record = record[5:] if len(record) > 5 and record[0] == 0 else record
     numbers = []
     try:

@@ -5,16 +5,18 @@ from unittest.mock import patch
 
 from tests.support.oracle import identity
 from topstream.agents.offline.files import streams
-from topstream.agents.offline.files.batches import FileOptions
-from topstream.agents.offline.job import FileJob
+from topstream.agents.offline.files.formats import file_blocks
+from topstream.agents.offline.files.options import FileOptions
+from topstream.agents.offline.job import OfflineJob
 from topstream.agents.wire.snapshots import read_snapshot
 from topstream.config.loading import parse_job
 
 
 def finished(content, name="file", chunk_bytes=streams.CHUNK_BYTES, source=None, options=None, **ranking):
-    job = FileJob(*parse_job(source or {}, {"k": 1000, **ranking}), FileOptions(**options or {}))
+    job = OfflineJob(*parse_job(source or {}, {"k": 1000, **ranking}))
+    file = io.BytesIO(content.encode() if isinstance(content, str) else content)
     with patch.object(streams, "CHUNK_BYTES", chunk_bytes):
-        list(job.read(name, io.BytesIO(content.encode() if isinstance(content, str) else content)))
+        list(job.read(name, file_blocks(name, file, job.source, job.ranking, FileOptions(**options or {}))))
     return job
 
 

@@ -49,19 +49,19 @@ FILES = {
 def test_memory_does_not_grow_with_what_a_file_unpacks_to(kind, monkeypatch):
     content, path = FILES[kind]()
     monkeypatch.setattr("topstream.agents.offline.files.parquet_rows._READ_BYTES", 2**22)
-    monkeypatch.setattr("topstream.agents.offline.files.parquet_rows._BATCH_BYTES", 2**20)
+    monkeypatch.setattr("topstream.agents.offline.files.parquet_rows._BLOCK_BYTES", 2**20)
     before, values = pa.total_allocated_bytes(), 0
-    for batch in parquet_file.parquet_batches(io.BytesIO(content), [path]):
-        items = batch.events.fields[path].items
+    for block in parquet_file.parquet_blocks(io.BytesIO(content), [path]):
+        items = block.events.fields[path].items
         assert len(items.packed()) < 2**21 and pa.total_allocated_bytes() - before < 2**24
         values += len(items)
     assert values == (4_000_000 if kind == "run lengths" else 2 * ROWS)
 
 
-def test_many_long_values_are_read_in_batches_of_a_few_megabytes():
+def test_many_long_values_are_read_in_blocks_of_a_few_megabytes():
     content = parquet(REPEATED, store_schema=False)
     sizes = [
-        len(it.events.fields["a"].items.packed()) for it in parquet_file.parquet_batches(io.BytesIO(content), ["a"])
+        len(it.events.fields["a"].items.packed()) for it in parquet_file.parquet_blocks(io.BytesIO(content), ["a"])
     ]
     assert max(sizes) < 9 * 2**20
     job = finished(content, item="a")
@@ -100,6 +100,6 @@ def test_lists_that_could_never_be_read_are_refused_by_the_index(monkeypatch):
     ids=lambda column: str(column.type),
 )
 def test_rarer_types_are_measured_too(column, monkeypatch):
-    monkeypatch.setattr("topstream.agents.offline.files.parquet_rows._BATCH_BYTES", 2**12)
+    monkeypatch.setattr("topstream.agents.offline.files.parquet_rows._BLOCK_BYTES", 2**12)
     many = pa.concat_arrays([column] * 1000)
     assert counts(parquet(many), item="a[]") == {"x": len(many) - many.null_count}

@@ -1,1 +1,1 @@
-"""CSV files as people save them."""
+"""This reads CSV files as people save them."""

@@ -1,12 +1,10 @@
-"""CSV as fields. A cell has no type, so each is judged alone, by what it spells and what the ranking does with it."""
+"""This reads CSV as events. A cell has no type, so it is judged by what it spells and how the ranking uses it."""
 
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute
 
 from .....config.conditions import Condition
 from .....config.settings import Ranking, Source
@@ -16,46 +14,46 @@ from .....sketches.native.ascii import DOT, MINUS, ZERO, digits, peek
 from .....sketches.native.column import Bytes, Column, Floats, Ints, Mask
 from .....sketches.native.compiler import BYTES, INTS, kernel
 from .....sketches.native.memory import address_of, load8
+from ....decode.arrow import as_strings, pc
 from ....decode.events import Events
 from ....decode.paths import one_each
 from ....decode.text_bytes import as_text
 from ....failures import FatalError
-from ..batches import Batch, FileOptions, places_of
+from ...source import EventBlock
 from ..lines import whole_lines
+from ..options import FileOptions, columns_named
 from .layout import layout_of
 from .numerals import Numerals
 from .rows import RowReader
-
-pc: Any = pyarrow.compute  # its functions are made on import, so they have no types
 
 _SHORT_ROWS = "some rows have fewer cells than the header; the last ones were taken to be empty"
 _MAX_DIGITS = 15  # every such number survives float64, here and in whatever reads our JSON
 
 
-def csv_batches(
+def csv_blocks(
     chunks: Iterator[bytes], paths: Sequence[str], source: Source, ranking: Ranking, options: FileOptions
-) -> Iterator[Batch]:
-    blocks = whole_lines(chunks)
-    head = next(blocks, b"")
-    head += next(blocks, b"")  # it may be a last line that has no end
+) -> Iterator[EventBlock]:
+    chunks = whole_lines(chunks)
+    head = next(chunks, b"")
+    head += next(chunks, b"")  # it may be a last line that has no end
     if not head.strip():
         return
     layout = layout_of(head, paths, "\t" if options.format == "tsv" else options.delimiter)
-    places = {path: places_of(path, layout.names)[0] for path in paths}
-    distinct = sorted(set(places.values()))
+    columns = {path: columns_named(path, layout.names)[0] for path in paths}
+    distinct = sorted(set(columns.values()))
     numerals = {path: Numerals(path, options.decimal, layout.dialect.delimiter) for path in _numeric_paths(ranking)}
     shown = _shown_paths(source, ranking)
     notes = [f"the header is on line {layout.first_line}; what is above it was skipped"] * (layout.first_line > 1)
 
-    for cells in RowReader(layout, distinct).read(chain([head], blocks)):
+    for cells in RowReader(layout, distinct).read(chain([head], chunks)):
         fields, lines = {}, cells.rows + cells.first_line
-        for path, place in places.items():
-            texts = _trimmed(cells.columns[distinct.index(place)], lines, is_checked=options.encoding is None)
+        for path, column in columns.items():
+            texts = _trimmed(cells.columns[distinct.index(column)], lines, is_checked=options.encoding is None)
             items = Column.from_arrow(numerals[path].plain(texts, lines) if path in numerals else texts)
             fields[path] = one_each(path, _typed(items, with_numbers=path in shown))
         all_lines = np.arange(cells.first_line, cells.first_line + cells.lines)
         events = Events(fields, cells.rows, cells.refused)
-        yield Batch(events, all_lines, notes=notes + [_SHORT_ROWS] * cells.has_short_rows)
+        yield EventBlock(events, all_lines, notes=notes + [_SHORT_ROWS] * cells.has_short_rows)
 
 
 def _conditions(ranking: Ranking) -> Iterator[tuple[str, Condition]]:
@@ -89,7 +87,7 @@ def _trimmed(cells: Column, lines: Ints, *, is_checked: bool) -> Any:
         raise FatalError(
             f"line {line:,} is not UTF-8: pass --encoding, such as windows-1252, or utf-8 to keep stray bytes as \\xNN"
         )
-    return pc.utf8_trim_whitespace(texts.to_arrow().view(pa.large_string()))
+    return pc.utf8_trim_whitespace(as_strings(texts))
 
 
 def _typed(cells: Column, *, with_numbers: bool) -> Column:

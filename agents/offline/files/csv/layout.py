@@ -1,4 +1,4 @@
-"""How a CSV file is written, and where its header is."""
+"""This finds out how a CSV file is written, and where its header is."""
 
 import csv
 import io
@@ -15,7 +15,7 @@ import duckdb
 from .....config.values import nearest
 from ....decode.reject_reasons import MAX_RECORD_BYTES
 from ....failures import FatalError
-from ..batches import places_of
+from ..options import columns_named
 
 _SAMPLE_LINES = 100
 _DELIMITERS = ",;\t|"
@@ -27,6 +27,8 @@ _NO_EXTENSIONS = {"autoinstall_known_extensions": False, "autoload_known_extensi
 
 @dataclass(frozen=True, slots=True)
 class Dialect:
+    """A dialect is the characters that separate and quote cells."""
+
     delimiter: str
     quote: str | None = '"'
     escape: str | None = None
@@ -46,6 +48,8 @@ class Dialect:
 
 @dataclass(frozen=True, slots=True)
 class Layout:
+    """A layout is a file's dialect and its header."""
+
     dialect: Dialect
     names: list[str]
     first_line: int  # of the header, from 1
@@ -64,13 +68,13 @@ def layout_of(head: bytes, wanted: Sequence[str], delimiter: str | None) -> Layo
         raise FatalError(f"there is no header in the first {_SAMPLE_LINES} lines")
 
     def missing(layout: Layout) -> list[str]:
-        return [name for name in wanted if not places_of(name, layout.names)]
+        return [name for name in wanted if not columns_named(name, layout.names)]
 
     best = max(layouts, key=lambda layout: (-len(missing(layout)), _filled(layout.names)))
     if absent := missing(best):
         raise FatalError("\n".join(_no_column(name, best) for name in absent))
     for name in wanted:
-        if len(places_of(name, best.names)) > 1:
+        if len(columns_named(name, best.names)) > 1:
             raise FatalError(f"several columns are named {name}: rename all but one")
     if len(best.names) == 1:  # a list, whose commas are text
         return Layout(Dialect(_NO_DELIMITER), best.names, best.first_line, best.last_line)
@@ -78,7 +82,7 @@ def layout_of(head: bytes, wanted: Sequence[str], delimiter: str | None) -> Layo
 
 
 def _sniffed(sample: bytes) -> Dialect:
-    """DuckDB sees only a copy, under a name of ours."""
+    """Has DuckDB guess the dialect. It sees only a copy of the sample, under a name of ours."""
     delimiter, quote, escape = ",", '"', '"'
     with tempfile.TemporaryDirectory() as folder, suppress(duckdb.Error):
         copy = Path(folder) / "sample.csv"

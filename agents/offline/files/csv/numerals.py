@@ -1,13 +1,10 @@
-"""Numbers as spreadsheets write them: 1,234.5 and 1.234,5 and 1 234,5 all become 1234.5."""
+"""This reads numbers as spreadsheets write them: 1,234.5 and 1.234,5 and 1 234,5 all become 1234.5."""
 
 from typing import Any
 
-import pyarrow.compute
-
 from .....sketches.native.column import Column, Ints
+from ....decode.arrow import pc
 from ....failures import FatalError
-
-pc: Any = pyarrow.compute  # its functions are made on import, so they have no types
 
 _SPACERS = " '’\u00a0\u202f\u2009"
 _OTHER_MARK = {".": ",", ",": "."}
@@ -21,7 +18,7 @@ def _spelling(mark: str) -> str:
 
 
 class Numerals:
-    """One column's decimal mark: what the user said, or else what the first cells with only one reading show.
+    """This keeps one column's decimal mark: what the user said, or else what the first unambiguous cells show.
 
     A cell that fits both marks before that, or only the other mark after it, stops the job. No number is guessed.
     """

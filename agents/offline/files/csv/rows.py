@@ -1,7 +1,7 @@
-"""The wanted cells of a CSV file's rows.
+"""This splits a CSV file into rows, and gives their wanted cells.
 
-Arrow reads a block in which every line is one full row. It can't pad a short row, name a line, or get past a quote
-that never closes, so Python's `csv` reads the other blocks. Both give the same cells.
+Arrow reads a chunk in which every line is one full row. It can't pad a short row, name a line, or get past a quote
+that never closes, so Python's `csv` reads the other chunks. Both give the same cells.
 """
 
 import csv
@@ -14,15 +14,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute
 import pyarrow.csv
 
 from .....sketches.native.column import Column, Ints
-from ....decode.reject_reasons import MAX_RECORD_BYTES
+from ....decode.arrow import as_strings, pc
+from ....decode.reject_reasons import MAX_RECORD_BYTES, REASON_TEXTS, TOO_LARGE
 from ..lines import lines_in
 from .layout import Layout
 
-pc: Any = pyarrow.compute  # its functions are made on import, so they have no types
 arrow_csv: Any = pyarrow.csv
 
 _BYTES_AS_TEXT = "latin-1"  # one character a byte, whatever the bytes are
@@ -32,7 +31,7 @@ _TOTAL = re.compile(r"(grand )?totals?:?|sum(me)?:?|gesamt:?", re.IGNORECASE)
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Cells:
-    """Positions count the lines of a block from 0."""
+    """These are the wanted cells of one chunk. Positions count its lines from 0."""
 
     columns: list[Column]
     rows: Ints  # the position of each row in the columns
@@ -43,33 +42,35 @@ class Cells:
 
 
 class RowReader:
-    def __init__(self, layout: Layout, places: Sequence[int]) -> None:
-        self._dialect, self._places, self._width = layout.dialect, places, len(layout.names)
-        self._header = [name.strip().encode().decode(_BYTES_AS_TEXT) for name in layout.names]
-        self._header_lines, self._first_name = layout.last_line, layout.names[places[0]].strip()
+    """A row reader gives the cells of some columns, and rejects what is no row of the table."""
 
-    def read(self, blocks: Iterable[bytes]) -> Iterator[Cells]:
-        """`blocks` are whole lines, the first of them with the header."""
+    def __init__(self, layout: Layout, columns: Sequence[int]) -> None:
+        self._dialect, self._columns, self._width = layout.dialect, columns, len(layout.names)
+        self._header = [name.strip().encode().decode(_BYTES_AS_TEXT) for name in layout.names]
+        self._header_lines, self._first_name = layout.last_line, layout.names[columns[0]].strip()
+
+    def read(self, chunks: Iterable[bytes]) -> Iterator[Cells]:
+        """`chunks` are whole lines, the first of them with the header."""
         first_line, unread = self._header_lines + 1, b""
-        for index, (block, following) in enumerate(pairwise(chain(blocks, [None]))):
-            assert block is not None
+        for index, (chunk, following) in enumerate(pairwise(chain(chunks, [None]))):
+            assert chunk is not None
             if index == 0:
-                block = block[lines_in(block).offsets[self._header_lines] :]
-            lines = lines_in(block := unread + block)
-            cells = self._by_arrow(block, lines, first_line) if following and block else None
+                chunk = chunk[lines_in(chunk).offsets[self._header_lines] :]
+            lines = lines_in(chunk := unread + chunk)
+            cells = self._by_arrow(chunk, lines, first_line) if following and chunk else None
             cells = cells or self._by_python(lines, first_line, is_last=following is None)
-            first_line, unread = first_line + cells.lines, block[lines.offsets[cells.lines] :]
+            first_line, unread = first_line + cells.lines, chunk[lines.offsets[cells.lines] :]
             yield cells
 
-    def _by_arrow(self, block: bytes, lines: Column, first_line: int) -> Cells | None:
-        if not self._suits_arrow(block, lines):
+    def _by_arrow(self, chunk: bytes, lines: Column, first_line: int) -> Cells | None:
+        if not self._suits_arrow(chunk, lines):
             return None
-        names = [str(place) for place in range(self._width)]
-        wanted = [names[place] for place in self._places]
+        names = [str(index) for index in range(self._width)]
+        wanted = [names[index] for index in self._columns]
         try:
             table = arrow_csv.read_csv(
-                pa.BufferReader(block),
-                arrow_csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=names),
+                pa.BufferReader(chunk),
+                arrow_csv.ReadOptions(use_threads=False, block_size=len(chunk) + 1, column_names=names),
                 arrow_csv.ParseOptions(delimiter=self._dialect.delimiter, quote_char=self._dialect.quote or False),
                 arrow_csv.ConvertOptions(column_types=dict.fromkeys(wanted, pa.large_binary()), include_columns=wanted),
             )
@@ -82,17 +83,16 @@ class RowReader:
         columns = [Column.from_arrow(column.combine_chunks()) for column in table.columns]
         return Cells(columns, np.arange(len(lines)), first_line, len(lines))
 
-    def _suits_arrow(self, block: bytes, lines: Column) -> bool:
+    def _suits_arrow(self, chunk: bytes, lines: Column) -> bool:
         delimiter, quote = self._dialect.delimiter, self._dialect.quote or ""
         if self._dialect.escape or lines.sizes().max() > MAX_RECORD_BYTES:
             return False
-        texts = lines.to_arrow().view(pa.large_string())
-        if not Column.from_arrow(pc.ascii_ltrim(texts, f"{delimiter}{quote} \t\r\n")).sizes().all():
+        if not Column.from_arrow(pc.ascii_ltrim(as_strings(lines), f"{delimiter}{quote} \t\r\n")).sizes().all():
             return False  # a blank row
-        if not quote or quote.encode() not in block:
+        if not quote or quote.encode() not in chunk:
             return True
         spaced_quotes = pc.match_substring_regex(lines.to_arrow(), rf"(^|\x{ord(delimiter):02x}) +{quote}")
-        last_line = block[lines.offsets[-2] :].decode(_BYTES_AS_TEXT)
+        last_line = chunk[lines.offsets[-2] :].decode(_BYTES_AS_TEXT)
         return not spaced_quotes.true_count and self._alone(last_line) is not None
 
     def _by_python(self, lines: Column, first_line: int, *, is_last: bool) -> Cells:
@@ -110,13 +110,13 @@ class RowReader:
         for at, cells in rows.items():
             if cells is None:
                 refused["the row has a quote that is never closed"].append(at)
-            elif reason := self._fault(cells, len(texts[at]), at == last_row):
+            elif reason := self._reject_reason(cells, len(texts[at]), at == last_row):
                 refused[reason].append(at)
             else:
                 kept[at] = cells
         columns = [
-            Column.of([cells[place].encode(_BYTES_AS_TEXT) if place < len(cells) else b"" for cells in kept.values()])
-            for place in self._places
+            Column.of([cells[index].encode(_BYTES_AS_TEXT) if index < len(cells) else b"" for cells in kept.values()])
+            for index in self._columns
         ]
         named = max(at for at, name in enumerate(self._header) if name) + 1
         positions = {reason: np.array(ats) for reason, ats in refused.items()}
@@ -124,13 +124,14 @@ class RowReader:
         return Cells(columns, np.fromiter(kept, np.int64), first_line, done, positions, has_short_rows)
 
     def _split(self, lines: list[str], is_last: bool) -> tuple[dict[int, list[str] | None], int]:
-        """The rows by their first line, and how many lines they take. A row may go on in the next block."""
+        """The rows by their first line, and how many lines they take. A row may go on in the next chunk."""
         rows: dict[int, list[str] | None] = {}
         done, unread = 0, iter(lines)
         while done < len(lines):
             start, reader = done, self._dialect.reader(unread, strict=True)
             try:
-                for rows[done] in reader:
+                for cells in reader:
+                    rows[done] = cells
                     done = start + reader.line_num
             except csv.Error:
                 stop = start + reader.line_num
@@ -147,9 +148,9 @@ class RowReader:
         cells = next(self._dialect.reader([line.rstrip("\r\n") + "\n"], strict=False), [])
         return None if cells and cells[-1].endswith("\n") else cells
 
-    def _fault(self, cells: list[str], size_bytes: int, is_last: bool) -> str | None:
+    def _reject_reason(self, cells: list[str], size_bytes: int, is_last: bool) -> str | None:
         if size_bytes > MAX_RECORD_BYTES:
-            return f"the record is larger than {MAX_RECORD_BYTES >> 20} MiB"
+            return REASON_TEXTS[TOO_LARGE]
         if self._width == 1:
             return None
         if len(cells) == 1:

@@ -13,7 +13,7 @@ from topstream.agents.decode.json import yyjson_api
     ("ours", "other"), [("_VALUES_READ = 48", "_VALUES_READ = 40"), ("load64(value) >> 8", "load64(value) >> 16")]
 )
 def test_another_layout_is_refused_at_import(tmp_path, ours, other):
-    source = Path(yyjson_api.__file__).read_text().replace("from ...", "from topstream.")
+    source = Path(yyjson_api.__file__).read_text().replace("from ....", "from topstream.")
     assert source.count(ours) == 1
     (tmp_path / "other_layout.py").write_text(source.replace(ours, other))
     done = subprocess.run([sys.executable, "-c", "import other_layout"], cwd=tmp_path, capture_output=True, text=True)

@@ -41,7 +41,7 @@ def test_a_hundred_thousand_groups_of_one_event_cost_what_they_hold():
     """A table of this capacity for each group would take terabytes."""
     script = """
 import resource
-from tests.agents.test_offline import rank
+from tests.agents.offline.test_ranking import rank
 rank(["a"], ["b"])
 before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 assert sum(each["total"] for each in rank(["a"] * 100_000, list(range(100_000)), capacity=1_000_000)) == 100_000

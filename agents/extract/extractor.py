@@ -35,8 +35,8 @@ class Extractor:
         fields = TypedFields(events, self._time)
         self._unseen = [path for path in self._unseen if (fields.tags(path) == NULL).all()]
         times_ms, bad_times = self._times(events, fields, now_ms)
-        untimely = _union(bad_times.values(), len(fields))
-        rankings = {name: RankingRows(ranking, fields, ~untimely) for name, ranking in self._rankings.items()}
+        timely = ~_union(bad_times.values(), len(fields))
+        rankings = {name: RankingRows(ranking, fields, timely) for name, ranking in self._rankings.items()}
 
         rejects = [Rejects(reason, records) for reason, records in events.undecodable.items() if len(records)]
         rejects += [Rejects(reason, events.records[mask]) for reason, mask in bad_times.items()]
@@ -46,10 +46,10 @@ class Extractor:
         is_counted = _union((ranking.counted_events() for ranking in rankings.values()), len(fields))
         is_rejected = _union((mask for it in rankings.values() for mask in it.rejected.values()), len(fields))
         counted = int(np.count_nonzero(is_counted))
-        filtered = len(fields) - int(np.count_nonzero(is_counted | is_rejected | untimely))
+        filtered = int(np.count_nonzero(timely & ~(is_counted | is_rejected)))
         rejected = len(fields) - counted - filtered + sum(map(len, events.undecodable.values()))
 
-        valid_ms = times_ms[~untimely] if self._time or events.timestamps_ms is not None else times_ms[:0]
+        valid_ms = times_ms[timely] if self._time or events.timestamps_ms is not None else times_ms[:0]
         span_ms = (int(valid_ms.min()), int(valid_ms.max())) if len(valid_ms) else None
         rows = {name: ranking.kept_rows(times_ms) for name, ranking in rankings.items()}
         return Extraction(rows, rejects, counted, rejected, filtered, span_ms, int(valid_ms[0]) if span_ms else None)

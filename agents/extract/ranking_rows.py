@@ -1,5 +1,6 @@
 """A ranking's rows are what it counts of a block: the events that pass its `where`, less those that it rejects."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -66,7 +67,7 @@ class RankingRows:
             cause = "not an IP address" if term.ip_prefix else "not text" if term.extract else "an object"
             self._reject(f"the {role} field {term.field} is {cause}", self._has_tag(term, OBJECT))
         if terms:
-            sizes: Any = sum(self._by_row(self._fields.derived(term).sizes(), term.field) for term in terms)
+            sizes = reduce(np.add, (self._by_row(self._fields.derived(it).sizes(), it.field) for it in terms))
             names, limit = ", ".join(term.field for term in terms), self._ranking.max_item_bytes
             self._reject(f"the {role} ({names}) is larger than max_item_size, {limit:,} bytes", sizes > limit)
 
@@ -95,7 +96,7 @@ class RankingRows:
 
     def _reject(self, reason: str, rows: Mask) -> None:
         """Rejects the events of those of the rows that are still kept, so that each event gets one reason."""
-        if (rows := rows & self._kept).any():
+        if rows.any() and (rows := rows & self._kept).any():
             self.rejected[reason] = events = self._fields.events_with(rows, self._parents)
             self._kept = self._kept & self._by_row(~events)
 

@@ -41,7 +41,8 @@ def read_times(items: Column, time_format: str | None, timezone: str | None) -> 
     times_ms, outcomes = _read(items.data, items.offsets, layouts.data, layouts.offsets, unit_ns)
     if timezone and len(local := np.flatnonzero(outcomes == _LOCAL)):
         times_ms[local] = _from_wall_clock(times_ms[local], timezone)
-    return times_ms, {cause: mask for outcome, cause in _CAUSES.items() if (mask := outcomes == outcome).any()}
+    failures = sorted(set(outcomes[outcomes > _LOCAL].tolist()))
+    return times_ms, {_CAUSES[outcome]: outcomes == outcome for outcome in failures}
 
 
 @lru_cache(maxsize=256)

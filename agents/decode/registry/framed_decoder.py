@@ -38,7 +38,8 @@ class FramedDecoder:
         """Asks the registry about the block's values or keys until the deadline. Returns whether that is done."""
         if column is not self._column:
             ids, reasons = _schema_ids(column.data, column.offsets)
-            self._schemas.start(block, set(np.unique(ids[reasons == DECODED]).tolist()))
+            ids = ids[reasons == DECODED]
+            self._schemas.start(block, set(ids[np.diff(ids, prepend=0) != 0].tolist()))  # each change of id will do
             self._column = column
         return self._schemas.advance(deadline_s)
 

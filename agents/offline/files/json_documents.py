@@ -103,7 +103,8 @@ def _scan(data: Bytes, start: int, keys: Bytes, key_offsets: Ints, state: Any) -
     lines = np.empty(len(data) - start + 1, np.int64)
     edges = np.empty(2 * len(lines) + 1, np.int64)
     edges[0] = count = 0  # a record that the last chunk left unfinished starts at 0
-    for at in range(start, len(data)):
+    at = start
+    while at < len(data):
         byte = data[at]
         if state.record == _SCALAR and _ends_scalar(state, byte):
             edges[2 * count + 1], lines[count] = at, state.record_line
@@ -123,4 +124,8 @@ def _scan(data: Bytes, start: int, keys: Bytes, key_offsets: Ints, state: Any) -
         elif byte > ascii.SPACE:
             _read_between_records(state, byte, len(key_offsets) - 1)
             edges[2 * count] = at  # in case a record has started
+        at += 1
+        if state.in_string and state.matched < 0 and not state.after_backslash:  # skip plain text, which is most bytes
+            while at < len(data) and data[at] not in (QUOTE, ascii.BACKSLASH, LF):
+                at += 1
     return edges[: 2 * count + (state.record != _NO_RECORD)], lines[:count].copy()

@@ -71,6 +71,8 @@ def _read(values, time_format, zone):
 
 def _expected(value, time_format, zone):
     is_number = not isinstance(value, str) or re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", value)
+    if isinstance(value, str) and re.match(r"-?0[0-9]{19}", value):  # zeros pad it beyond any 64-bit number's length
+        return UNJUDGED
     if is_number and time_format not in SET_LAYOUTS:
         return _expected_of_number(Fraction(value), time_format)
     for layout in [time_format] if time_format else USUAL_LAYOUTS:

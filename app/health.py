@@ -1,4 +1,4 @@
-"""What the probes say."""
+"""A worker's health: what `/healthz` and `/readyz` answer, and the warnings about agents that are in trouble."""
 
 import logging
 from collections.abc import Callable
@@ -20,16 +20,17 @@ _LASTING_MS = 8_000  # longer than electing a leader takes, or noticing that all
 
 @dataclass
 class _Input:
-    """How one agent's reading goes. Each time says since when something has been wrong without a break."""
+    """The state of one agent's input. Each time says since when that has been wrong without a break, if it is."""
 
     lag: Lag
     trouble: Callable[[], str | None]
-    cause: str | None = None
     failing_since_ms: int | None = None
     behind_since_ms: int | None = None
 
 
 class Health:
+    """The health of Kafka and of each agent. Agents register from their own threads; the event loop does the rest."""
+
     def __init__(self, clock: Clock, metrics: Metrics, flush_ms: int) -> None:
         self._stalled_ms, self._behind_ms = STALLED_MS + flush_ms, _BEHIND_MS + flush_ms
         self._clock, self._metrics = clock, metrics
@@ -38,20 +39,15 @@ class Health:
         self._heartbeats: dict[str, Heartbeat] = {}
         self._awaited: dict[str, Callable[[], bool]] = {}
         self._kafka_heard_ms = self._kafka_up_since_ms = clock()
-        self._kafka_up, self._outage_logged = True, False
-
-    @property
-    def kafka_up(self) -> bool:
-        return self._kafka_up
+        self.kafka_up, self._outage_logged = True, False
 
     def watch(self, agent: str, progress_ms: Callable[[], int]) -> None:
         self._progress_ms[agent] = progress_ms
 
     def watch_input(self, agent: str, lag: Lag, trouble: Callable[[], str | None]) -> None:
         self._inputs[agent] = watched = _Input(lag, trouble)
-        self._metrics.unreadable_seconds.labels(agent).set_function(
-            lambda: self._since(watched.failing_since_ms) / 1000
-        )
+        gauge = self._metrics.unreadable_seconds.labels(agent)
+        gauge.set_function(lambda: self._since(watched.failing_since_ms) / 1000)
 
     @property
     def lags(self) -> list[Lag]:
@@ -60,40 +56,41 @@ class Health:
     def review_inputs(self) -> None:
         """Logs each agent that can't read or stays behind. Call it every few seconds."""
         now_ms = self._clock()
-        has_own_line = not self._kafka_up or self._since(self._kafka_up_since_ms) < _LASTING_MS  # as an outage
+        is_outage = not self.kafka_up or self._since(self._kafka_up_since_ms) < _LASTING_MS  # which has its own line
         for agent, each in list(self._inputs.items()):
-            each.cause, behind_ms = each.trouble(), each.lag.behind_ms
-            each.failing_since_ms = (each.failing_since_ms or now_ms) if each.cause else None
+            cause, behind_ms = each.trouble(), each.lag.behind_ms
+            each.failing_since_ms = (each.failing_since_ms or now_ms) if cause else None
             each.behind_since_ms = (each.behind_since_ms or now_ms) if behind_ms > self._behind_ms else None
-            if not has_own_line and self._since(each.failing_since_ms) > _LASTING_MS:
-                logger.warning("%s can't read: %s", agent, each.cause)
-            if not has_own_line and self._since(each.behind_since_ms) > _LASTING_MS // 2:
+            if not is_outage and self._since(each.failing_since_ms) > _LASTING_MS:
+                logger.warning("%s can't read: %s", agent, cause)
+            if not is_outage and self._since(each.behind_since_ms) > _LASTING_MS // 2:
                 logger.warning("%s is %d s behind its input", agent, behind_ms // 1000)
 
     def heartbeat(self, name: str) -> Heartbeat:
-        """What an agent, or `KAFKA`, shows its progress by during long work."""
+        """The heartbeat by which an agent, or `KAFKA`, shows that it is alive during one long call."""
         return self._heartbeats.setdefault(name, Heartbeat(self._clock))
 
     def wait_for(self, what: str, done: Callable[[], bool]) -> None:
+        """The worker is not ready until `done` says so."""
         self._awaited[what] = done
 
     def kafka_answered(self) -> None:
         if self._outage_logged:
             logger.info("Kafka answers again")
-        if not self._kafka_up:
+        if not self.kafka_up:
             self._kafka_up_since_ms = self._clock()
-        self._kafka_up, self._outage_logged, self._kafka_heard_ms = True, False, self._clock()
+        self.kafka_up, self._outage_logged, self._kafka_heard_ms = True, False, self._clock()
         self._metrics.kafka_up.set(1)
 
     def kafka_failed(self, cause: str) -> None:
         if not self._outage_logged and self._clock() - self._kafka_heard_ms > HICCUP_MS:
             logger.warning("Waiting: %s", cause, extra={"once": True})
             self._outage_logged = True
-        self._kafka_up = False
+        self.kafka_up = False
         self._metrics.kafka_up.set(0)
 
     def faults(self) -> list[str]:
-        """Empty while the worker is healthy."""
+        """Why the worker should be restarted. It is empty while the worker is healthy."""
         return self._stalls() + self._read_failures(STALLED_MS)
 
     def reasons_not_ready(self) -> list[str]:
@@ -103,22 +100,17 @@ class Health:
 
     def _stalls(self) -> list[str]:
         last_ms = {agent: progress_ms() for agent, progress_ms in dict(self._progress_ms).items()}
-        last_ms[KAFKA] = self._kafka_heard_ms
-        stalls_ms = {
-            name: self._since(max(time_ms, self.heartbeat(name).progress_ms)) for name, time_ms in last_ms.items()
-        }
-        return [
-            f"{name} has made no progress for {ms // 1000} s" for name, ms in stalls_ms.items() if ms > self._stalled_ms
-        ]
+        stalls = []
+        for name, time_ms in (last_ms | {KAFKA: self._kafka_heard_ms}).items():
+            if (idle_ms := self._since(max(time_ms, self.heartbeat(name).progress_ms))) > self._stalled_ms:
+                stalls.append(f"{name} has made no progress for {idle_ms // 1000} s")
+        return stalls
 
     def _read_failures(self, longer_than_ms: int) -> list[str]:
-        """The probes need no token, so the cause, which names topics and brokers, is only in the log."""
+        """The agents that can't read. The cause names topics and brokers, so the probes, which are open, omit it."""
         failures_ms = {agent: self._since(each.failing_since_ms) for agent, each in list(self._inputs.items())}
-        return [
-            f"{agent} has been unable to read for {ms // 1000} s"
-            for agent, ms in failures_ms.items()
-            if ms > longer_than_ms
-        ]
+        lasting_ms = {agent: ms for agent, ms in failures_ms.items() if ms > longer_than_ms}
+        return [f"{agent} has been unable to read for {ms // 1000} s" for agent, ms in lasting_ms.items()]
 
     def _since(self, time_ms: int | None) -> int:
         return 0 if time_ms is None else self._clock() - time_ms

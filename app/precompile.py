@@ -3,7 +3,7 @@
 from importlib import import_module
 from pathlib import Path
 
-from .cli.terminal import start_logging
+from .cli.logs import start_logging
 
 
 def precompile() -> None:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
+from .printable import printable
 from .values import nearest
 
 SettingPath = tuple[str | int, ...]  # the keys and indexes that lead to a setting: ("rankings", "urls", "item", 0)
@@ -45,8 +46,7 @@ def problems_of(error: ValidationError, model: type[BaseModel], written: Any) ->
 
 def line_of(setting: SettingPath, message: str) -> str:
     path = "".join(f"[{key}]" if isinstance(key, int) else f".{_shown(key)}" for key in setting).removeprefix(".")
-    line = f"{path}: {message}" if path else message
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)
+    return printable(f"{path}: {message}" if path else message)
 
 
 def _shown(key: str) -> str:

@@ -102,6 +102,10 @@ class Settings(Model):
     def rankings_of(self, source_name: str) -> dict[str, Ranking]:
         return {name: ranking for name, ranking in self.rankings.items() if ranking.source == source_name}
 
+    def ranked_sources(self) -> dict[str, Source]:
+        """The sources that have a ranking. No other is read."""
+        return {name: source for name, source in self.sources.items() if self.rankings_of(name)}
+
     def meaning(self, ranking_name: str) -> dict[str, Any]:
         """All that decides what a ranking's counts mean, as JSON values, the same however it was spelled.
 

@@ -1,1 +1,1 @@
-"""The only code that speaks to Kafka."""
+"""All code that speaks to Kafka: admin requests, consumer groups, transactions, and the two readers."""

@@ -1,31 +1,19 @@
-"""A session on real Kafka: a membership, its transactions and a reader."""
+"""The `Session` port on real Kafka: one agent's group membership, transactions and reader."""
 
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from ...config.settings import Settings
-from ..decode.decoder import Decoder
 from ..runtime.limits import WriteLimits
 from ..runtime.ports import Committed
 from ..wire.blocks import Partition, Reader
-from ..wire.names import Names
 from ..wire.records import Record
 from .membership import Membership
-from .readers import open_event_reader
 from .transactions import RecordLimit, Transactions
 
 
-def event_reader(settings: Settings, decoder: Decoder) -> Reader:
-    return open_event_reader(
-        settings.kafka,
-        group_id=Names(settings.id).reader_group,
-        keys=decoder.needs_keys,
-        headers=decoder.header_names,
-        prefer_blocks=settings.reader == "blocks",
-    )
-
-
 class KafkaSession:
+    """A `Session` with a new transactional id. What fences a former owner is the group's generation, not that id."""
+
     def __init__(
         self,
         kafka: Mapping[str, str],
@@ -49,7 +37,7 @@ class KafkaSession:
     def commit(
         self, records: Iterable[Record], offsets: Callable[[], Mapping[Partition, Committed]]
     ) -> dict[Partition, int]:
-        return self._transactions.commit(records, offsets, self._membership.credentials)
+        return self._transactions.commit(records, offsets, self._membership.group_metadata)
 
     def close(self) -> None:
         self._membership.close()

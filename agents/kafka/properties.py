@@ -5,6 +5,12 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import AdminClient
+
+from ...config.loading import SettingsError
+from .errors import logger
+
 # librdkafka warns of a property that belongs to another kind of client.
 CONSUMER_ONLY = re.compile(
     r"(fetch|queued|group|auto\.commit|offset\.store|enable\.auto|max\.poll|consume|share)\..*|auto\.offset\.reset"
@@ -16,7 +22,7 @@ PRODUCER_ONLY = re.compile(
     r"|message\.(max\.bytes|timeout\.ms|send\.max\.retries)|acks|retries|linger\.ms|partitioner|queuing\.strategy"
     r"|enable\.(idempotence|gapless\.guarantee))"
 )
-# Two names for one property. Ours are the second, so that the user's value replaces ours under either.
+# Some properties have two names. Each is mapped to the one that we use, so that the user's value replaces ours.
 _ALIASES = {
     "fetch.message.max.bytes": "max.partition.fetch.bytes",
     "queue.buffering.max.ms": "linger.ms",
@@ -25,7 +31,7 @@ _ALIASES = {
 
 
 class _AtDebugLevel(logging.LoggerAdapter):
-    """librdkafka reports every failed attempt to connect as an error. An outage deserves one line, not one a try."""
+    """Lowers all of librdkafka's lines to debug level, since it logs every failed attempt to connect as an error."""
 
     def log(self, level: int, msg: object, *args: object, **kwargs: Any) -> None:
         super().log(logging.DEBUG, msg, *args, **kwargs)
@@ -61,11 +67,19 @@ def admin_properties(kafka: Mapping[str, str]) -> dict[str, Any]:
     return _layered({}, _without(_without(kafka, CONSUMER_ONLY), PRODUCER_ONLY), {})
 
 
+def open_admin(kafka: Mapping[str, str], extra: Mapping[str, Any]) -> AdminClient:
+    try:
+        return AdminClient({**admin_properties(kafka), **extra})
+    except KafkaException as refusal:
+        raise SettingsError([f"kafka: {refusal.args[0].str()}"]) from None
+
+
 def _without(kafka: Mapping[str, str], names: re.Pattern[str]) -> dict[str, str]:
     return {_ALIASES.get(name, name): value for name, value in kafka.items() if not names.fullmatch(name)}
 
 
 def _layered(tuning: Mapping[str, Any], chosen: Mapping[str, str], required: Mapping[str, Any]) -> dict[str, Any]:
+    """Joins the layers of properties. Later ones win."""
     return {
         "client.id": "topstream",
         "retry.backoff.ms": 10,
@@ -76,5 +90,5 @@ def _layered(tuning: Mapping[str, Any], chosen: Mapping[str, str], required: Map
         **chosen,
         **required,
         "allow.auto.create.topics": False,
-        "logger": _AtDebugLevel(logging.getLogger("topstream.kafka")),
+        "logger": _AtDebugLevel(logger),
     }

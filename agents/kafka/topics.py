@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping
-from functools import partial
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -15,7 +14,7 @@ from ..failures import FatalError, UnavailableError
 from ..wire.names import Names
 from ..wire.records import MAX_VALUE_BYTES
 from .cluster import TIMEOUT_S, KafkaCluster
-from .errors import asking, has_failed_with
+from .errors import has_failed_with, trying_to
 from .transactions import RecordLimit
 from .versions import refuse_if_unfenced
 
@@ -26,13 +25,15 @@ _SEGMENTS = {"segment.bytes": str(128 * 2**20), "segment.ms": str(HOUR_MS)}  # o
 
 
 class TopicPlan(NamedTuple):
+    """One of our topics, as it should be created."""
+
     name: str
     partitions: int
     config: dict[str, str]
 
 
 class OurTopics(NamedTuple):
-    """What a worker has to know of its own topics as they really are."""
+    """What a worker needs to know about its own topics, as the brokers report it."""
 
     ids: Mapping[str, str]  # of the two that hold state
     tombstone_ms: int  # for how long `<id>.panes` keeps tombstones
@@ -41,49 +42,37 @@ class OurTopics(NamedTuple):
 
 
 def plan_topics(settings: Settings) -> list[TopicPlan]:
-    names, partitions = Names(settings.id), settings.topics.partitions
+    names = Names(settings.id)
     history_ms = max((ranking.history_ms for ranking in settings.rankings.values()), default=DAY_MS)
     history, week = {"retention.ms": str(history_ms)}, {"retention.ms": str(7 * DAY_MS)}
-    plans = [
-        TopicPlan(
-            names.partials, partitions, {"cleanup.policy": "delete", "retention.bytes": "-1", **week, **_SEGMENTS}
-        ),
-        TopicPlan(
-            names.panes, partitions, {"cleanup.policy": "compact", "min.cleanable.dirty.ratio": "0.2", **_SEGMENTS}
-        ),
-        TopicPlan(names.snapshots, partitions, {"cleanup.policy": "compact,delete", **history, **_SEGMENTS}),
-        TopicPlan(
-            names.alerts, partitions, {"cleanup.policy": "delete", "retention.ms": str(max(history_ms, 7 * DAY_MS))}
-        ),
-        TopicPlan(names.rejects, 1, {"cleanup.policy": "delete", "retention.bytes": str(2**30), **week, **_SEGMENTS}),
-    ]
-    return [plan._replace(config=plan.config | _RECORD_SIZE) for plan in plans]
+    configs = {
+        names.partials: {"cleanup.policy": "delete", "retention.bytes": "-1", **week, **_SEGMENTS},
+        names.panes: {"cleanup.policy": "compact", "min.cleanable.dirty.ratio": "0.2", **_SEGMENTS},
+        names.snapshots: {"cleanup.policy": "compact,delete", **history, **_SEGMENTS},
+        names.alerts: {"cleanup.policy": "delete", "retention.ms": str(max(history_ms, 7 * DAY_MS))},
+    }
+    rejects = {"cleanup.policy": "delete", "retention.bytes": str(2**30), **week, **_SEGMENTS}
+    plans = [TopicPlan(name, settings.topics.partitions, config | _RECORD_SIZE) for name, config in configs.items()]
+    return [*plans, TopicPlan(names.rejects, 1, rejects | _RECORD_SIZE)]
 
 
-def prepare_topics(cluster: KafkaCluster, settings: Settings) -> OurTopics:
-    plans = plan_topics(settings)
-    missing = missing_topics(cluster, settings)
-    if missing:
-        create_topics(cluster, missing, settings.topics.replication)
-    found = cluster.describe([plan.name for plan in plans])
-    if len(found) < len(plans):
-        raise UnavailableError("the new topics are not ready yet")
-    names = Names(settings.id)
-    ids = cluster.topic_ids([names.partials, names.panes])
-    if not all(ids.values()):
+def prepare_topics(cluster: KafkaCluster) -> OurTopics:
+    """Creates the topics that are missing. Raises UnavailableError until the brokers know of them all."""
+    names, planned = cluster.names, [plan.name for plan in plan_topics(cluster.settings)]
+    if missing := missing_topics(cluster):
+        create_topics(cluster, missing)
+    all_exist = len(cluster.describe(planned)) == len(planned)
+    if not all_exist or not all((ids := cluster.topic_ids([names.partials, names.panes])).values()):
         raise UnavailableError("the new topics are not ready yet")
     snapshots = _config_of(cluster, names.snapshots)
     retention_ms = int(snapshots["retention.ms"]) if "delete" in snapshots["cleanup.policy"] else -1
-    return OurTopics(
-        ids,
-        tombstone_ms=int(_config_of(cluster, names.panes)["delete.retention.ms"]),
-        snapshot_retention_ms=math.inf if retention_ms < 0 else retention_ms,
-        record_limit=partial(record_limit, cluster, settings),
-    )
+    tombstone_ms = int(_config_of(cluster, names.panes)["delete.retention.ms"])
+    return OurTopics(ids, tombstone_ms, math.inf if retention_ms < 0 else retention_ms, lambda: record_limit(cluster))
 
 
-def record_limit(cluster: KafkaCluster, settings: Settings) -> RecordLimit:
+def record_limit(cluster: KafkaCluster) -> RecordLimit:
     """What fits in every one of our topics that exists. Refuses a limit that one event's results could pass."""
+    settings = cluster.settings
     topics = cluster.describe([plan.name for plan in plan_topics(settings)])
     limits = {f"max.message.bytes of {topic}": _config_of(cluster, topic)["max.message.bytes"] for topic in topics}
     limits["message.max.bytes under kafka"] = settings.kafka.get("message.max.bytes", str(RecordLimit().batch_bytes))
@@ -95,10 +84,10 @@ def record_limit(cluster: KafkaCluster, settings: Settings) -> RecordLimit:
     return RecordLimit(limit - _FRAMING_BYTES // 2, min(MAX_VALUE_BYTES, limit - 2 * json_bytes - _FRAMING_BYTES // 2))
 
 
-def missing_topics(cluster: KafkaCluster, settings: Settings) -> list[TopicPlan]:
-    """Those to be created. Refuses topics that are unfit, and missing ones that we may not create."""
-    refuse_if_unfenced(settings.kafka)
-    names, plans = Names(settings.id), plan_topics(settings)
+def missing_topics(cluster: KafkaCluster) -> list[TopicPlan]:
+    """The topics that must be created. Refuses old brokers, unfit topics, and missing ones that we may not create."""
+    refuse_if_unfenced(cluster.settings.kafka)
+    names, plans = cluster.names, plan_topics(cluster.settings)
     found = cluster.describe([plan.name for plan in plans])
     for plan in plans:
         if plan.name not in found or plan.name == names.rejects:
@@ -111,9 +100,9 @@ def missing_topics(cluster: KafkaCluster, settings: Settings) -> list[TopicPlan]
         wanted = plan.config["cleanup.policy"]
         if plan.name in (names.partials, names.panes) and _config_of(cluster, plan.name)["cleanup.policy"] != wanted:
             raise FatalError(f"{plan.name} must have cleanup.policy={wanted} and nothing else, or counts get lost")
-    record_limit(cluster, settings)
+    record_limit(cluster)  # refuses one that is too low
     missing = [plan for plan in plans if plan.name not in found]
-    if missing and not settings.topics.create:
+    if missing and not cluster.settings.topics.create:
         raise FatalError(
             f"topics.create is false, and these topics are missing: {', '.join(plan.name for plan in missing)}. "
             "Their settings are at the top of the output of `topstream check`"
@@ -121,21 +110,18 @@ def missing_topics(cluster: KafkaCluster, settings: Settings) -> list[TopicPlan]
     return missing
 
 
-def create_topics(
-    cluster: KafkaCluster, plans: list[TopicPlan], replication: int | None, dry_run: bool = False
-) -> None:
-    topics = [NewTopic(plan.name, plan.partitions, replication or -1, config=plan.config) for plan in plans]
-    for name, future in cluster.admin.create_topics(
-        topics, request_timeout=4 * TIMEOUT_S, validate_only=dry_run
-    ).items():
+def create_topics(cluster: KafkaCluster, plans: list[TopicPlan], *, dry_run: bool = False) -> None:
+    replication = cluster.settings.topics.replication or -1  # which is the brokers' default
+    topics = [NewTopic(plan.name, plan.partitions, replication, config=plan.config) for plan in plans]
+    futures = cluster.admin.create_topics(topics, request_timeout=4 * TIMEOUT_S, validate_only=dry_run)
+    for name, future in futures.items():
         if not has_failed_with(future, KafkaError.TOPIC_ALREADY_EXISTS):
-            with asking(f"create the topic {name}"):
+            with trying_to(f"create the topic {name}"):
                 future.result()
 
 
 def _config_of(cluster: KafkaCluster, topic: str) -> dict[str, str]:
-    (future,) = cluster.admin.describe_configs(
-        [ConfigResource(ResourceType.TOPIC, topic)], request_timeout=TIMEOUT_S
-    ).values()
-    with asking(f"read the settings of the topic {topic}"):
+    resource = ConfigResource(ResourceType.TOPIC, topic)
+    (future,) = cluster.admin.describe_configs([resource], request_timeout=TIMEOUT_S).values()
+    with trying_to(f"read the settings of the topic {topic}"):
         return {name: entry.value for name, entry in future.result().items()}

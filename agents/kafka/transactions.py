@@ -1,8 +1,8 @@
-"""The transactions of one agent."""
+"""A transactional producer, which writes an agent's records and its input offsets atomically."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from queue import Empty, SimpleQueue
 from threading import Thread
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from ..failures import AbortedError, FatalError
 from ..runtime.ports import Committed
 from ..wire.blocks import Partition
 from ..wire.records import MAX_VALUE_BYTES, Record
-from .errors import asking, failing_as
+from .errors import trying_to
 from .properties import producer_properties
 
 logger = logging.getLogger(__name__)
@@ -22,17 +22,18 @@ TIMEOUT_S = 15
 _OFFSETS_WAIT_S = 8
 _SHORT_WAIT_S = 3
 _FATAL_HUNG_CALLS = 5
+_TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 
 
 class RecordLimit(NamedTuple):
-    """How much the brokers take at once in our topics."""
+    """The largest batch, and the largest value, that all of our topics accept."""
 
     batch_bytes: int = 1_000_000
     value_bytes: int = MAX_VALUE_BYTES  # which leaves room for a key and headers
 
 
 class Transactions:
-    """Any failure ends the same way: the transaction is aborted, or else its producer is replaced, which settles it."""
+    """One agent's transactions. A failed one is aborted; if that fails too, a new producer fences the old one."""
 
     def __init__(
         self, kafka: Mapping[str, str], transactional_id: str, record_limit: Callable[[], RecordLimit] = RecordLimit
@@ -45,10 +46,10 @@ class Transactions:
         self._hung: list[Thread] = []
 
     def prepare(self, timeout_s: float = _SHORT_WAIT_S) -> RecordLimit:
-        """Once this returns, our last transaction has committed or aborted for good."""
+        """Starts a producer if there is none. Once this returns, our last transaction has committed or aborted."""
         if self._ready:
             return self._limit
-        with asking("start transactions"):
+        with trying_to("start transactions"):
             if self._producer is None:
                 self._limit = self._find_limit()
                 batch_bytes = min(self._limit.batch_bytes, int(self._properties.get("batch.size", 2**31)))
@@ -65,23 +66,26 @@ class Transactions:
     def commit(
         self, records: Iterable[Record], offsets: Callable[[], Mapping[Partition, Committed]] = dict, member: Any = None
     ) -> dict[Partition, int]:
+        """Does what `Session.commit` promises. `member` is the consumer group metadata that goes with the offsets."""
         tracked: dict[Partition, int] = {}
 
         def track(_: KafkaError | None, message: Any) -> None:
             tracked[Partition(message.topic(), message.partition())] = message.offset()
 
         producer = self._producer
-        try:
-            with failing_as(AbortedError, "commit"), self._following_the_limit():
+        with trying_to("commit", retriable=AbortedError):
+            try:
                 producer.begin_transaction()
                 for record in records:
                     _produce(producer, record, track if record.tracked else None)
                 if positions := [TopicPartition(*partition, *offset) for partition, offset in offsets().items()]:
                     self._call(producer.send_offsets_to_transaction, positions, member, timeout_s=_OFFSETS_WAIT_S)
                 self._call(producer.commit_transaction, timeout_s=TIMEOUT_S)
-        except BaseException:
-            self._abort()
-            raise
+            except BaseException as error:
+                if isinstance(error, KafkaException) and error.args[0].code() in _TOO_LARGE:
+                    self.close()  # a topic's limit has been lowered, and the next producer looks it up again
+                self._abort()
+                raise
         return tracked
 
     def close(self) -> None:
@@ -91,16 +95,6 @@ class Transactions:
                 producer.purge()
                 producer.poll(0)
 
-    @contextmanager
-    def _following_the_limit(self) -> Iterator[None]:
-        """A topic's limit can be lowered at any time. The next producer asks for it again."""
-        try:
-            yield
-        except KafkaException as exception:
-            if exception.args[0].code() in (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE):
-                self.close()
-            raise
-
     def _abort(self) -> None:
         try:
             if self._ready:
@@ -109,10 +103,10 @@ class Transactions:
             self.close()
 
     def _call(self, function: Callable[..., None], *arguments: Any, timeout_s: float) -> None:
-        """librdkafka can overrun its timeout for good after a coordinator has gone (its issues 5456 and 5511).
+        """Calls the producer on a thread of its own, which is abandoned with the producer if the call hangs.
 
-        So the call gets a thread that can be left behind, with its producer. The next producer fences that one.
-        Neither that nor aborting nor closing ends the call, so only a new process gets their threads and sockets back.
+        librdkafka can ignore its timeout for good after a coordinator has gone (its issues 5456 and 5511). Nothing
+        ends such a call, so only a new process gets its threads and sockets back.
         """
         outcome: SimpleQueue[Exception | None] = SimpleQueue()
 
@@ -138,14 +132,10 @@ class Transactions:
             raise AbortedError("the Kafka client did not answer in time") from None
 
 
-def _produce(producer: Any, record: Record, on_delivery: Callable[[KafkaError | None, Message], None] | None) -> None:
-    arguments = (record.topic, record.value, record.key, record.partition, on_delivery)
+def _produce(producer: Any, record: Record, callback: Callable[[KafkaError | None, Message], None] | None) -> None:
     while True:
         try:
-            if record.headers:
-                producer.produce(*arguments, headers=record.headers)
-            else:
-                producer.produce(*arguments)  # a keyword would cost half as much again
+            producer.produce(record.topic, record.value, record.key, record.partition, callback, headers=record.headers)
             return
         except BufferError:  # ends at the latest when the queued records time out
             producer.poll(0.01)

@@ -1,4 +1,4 @@
-"""Refuses brokers that can't fence a partition's former owner.
+"""The check that every broker can fence a partition's former owner.
 
 Since KIP-447 (Kafka 2.5), a transaction's offsets carry the group generation, and the broker turns away a worker that
 has lost its partitions. To an older broker librdkafka silently sends less, and events would be counted twice.
@@ -11,11 +11,10 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from confluent_kafka import KafkaError, KafkaException
-from confluent_kafka.admin import AdminClient
 
-from ..failures import FatalError, UnavailableError
-from .properties import admin_properties
-from .read_failures import raise_if_fatal
+from ..failures import FatalError
+from .errors import unreachable
+from .properties import open_admin
 
 _TXN_OFFSET_COMMIT, _FENCING_VERSION = 28, 3
 _TIMEOUT_S = 4
@@ -53,13 +52,11 @@ def refuse_if_unfenced(kafka: Mapping[str, str]) -> None:
 
 
 def _api_versions(kafka: Mapping[str, str]) -> dict[str, dict[int, int]]:
+    """The newest version of each API, by its key, for each broker that answers in time."""
     log, errors = _VersionLog(), list[KafkaError]()
     listening = {"logger": log, "debug": "feature", "log_level": 7, "error_cb": errors.append}
     everywhere = {"enable.sparse.connections": False}  # connects to every broker, needed or not
-    try:
-        admin = AdminClient(admin_properties(kafka) | listening | everywhere)
-    except KafkaException as refusal:
-        raise FatalError(f"The settings under kafka can't be used: {refusal.args[0].str()}") from None
+    admin = open_admin(kafka, listening | everywhere)
     try:
         # The answer for any one topic names all brokers, even if the topic is missing or forbidden.
         nodes = admin.list_topics("topstream", _TIMEOUT_S).brokers.values()
@@ -71,9 +68,5 @@ def _api_versions(kafka: Mapping[str, str]) -> dict[str, dict[int, int]]:
     while time.monotonic() < deadline and not addresses <= log.brokers.keys():
         admin.poll(0.02)
     if nodes is None or not log.brokers:
-        causes = [error for error in errors if error.code() != KafkaError._ALL_BROKERS_DOWN]
-        for error in causes:
-            raise_if_fatal(error)
-        cause = causes[-1].str() if causes else "no answer"
-        raise UnavailableError(f"Kafka at {kafka.get('bootstrap.servers')} can't be reached ({cause})")
+        raise unreachable(kafka, errors)
     return log.brokers

@@ -1,4 +1,4 @@
-"""The report of `topstream check`."""
+"""The report of `topstream check`: what a deployment needs, and a dry run on its newest events. It changes nothing."""
 
 import shlex
 from collections.abc import Iterator
@@ -11,38 +11,36 @@ from ...agents.count.sample import Sample, take_sample
 from ...agents.extract.rows import Rows
 from ...agents.kafka.acls import needed_acls
 from ...agents.kafka.cluster import KafkaCluster
-from ...agents.kafka.group_session import event_reader
+from ...agents.kafka.readers import open_event_reader
 from ...agents.kafka.topics import create_topics, missing_topics, plan_topics
 from ...agents.metrics.catalogue import Metrics
 from ...agents.panes.lookup import look_up_ledger
 from ...agents.runtime.clock import now_ms
 from ...agents.wire.blocks import Partition
 from ...agents.wire.definition import Definition
-from ...agents.wire.names import Names
 from ...config.loading import SettingsError
+from ...config.printable import printable
 from ...config.settings import Settings
 from ...sketches.items.codec import decode_all
 from ...sketches.windows import iso_time
-from ..render.tables import item_text, printable
+from ..render.tables import item_text
 
 _ROWS_SHOWN = 5
 
 
 def report(settings: Settings) -> Iterator[str]:
-    """Line by line, so that the ACLs are there even if connecting fails for want of them. Changes nothing."""
+    """Yields each line as soon as it is known, so that the ACLs are shown even if connecting fails for want of them."""
     yield "The settings are valid."
     yield from _needs(settings)
-    names, problems = Names(settings.id), []
-    cluster = KafkaCluster(settings.kafka, names)
-    missing = missing_topics(cluster, settings)
+    cluster, problems = KafkaCluster(settings), []
+    missing = missing_topics(cluster)
     yield f"\nConnected. {f'A worker will create {len(missing)} of' if missing else 'Found all'} our topics."
     if missing:
-        create_topics(cluster, missing, settings.topics.replication, dry_run=True)
+        create_topics(cluster, missing, dry_run=True)
     else:
-        refuse_changed(settings, look_up_ledger(cluster, names))
-    for source in settings.sources:
-        if settings.rankings_of(source):
-            yield from _source(settings, source, cluster, problems)
+        refuse_changed(settings, look_up_ledger(cluster, cluster.names))
+    for source in settings.ranked_sources():
+        yield from _source(settings, source, cluster, problems)
     if problems:
         raise SettingsError(problems)
 
@@ -59,12 +57,14 @@ def _needs(settings: Settings) -> Iterator[str]:
 
 
 def _source(settings: Settings, name: str, cluster: KafkaCluster, problems: list[str]) -> Iterator[str]:
+    """The lines about a sample of one source. What would keep it from being counted is added to `problems`."""
     topics = settings.sources[name].topics
     found = cluster.describe(topics)
     problems += [f"sources.{name}.topics: {topic} does not exist" for topic in topics if topic not in found]
     partitions = [Partition(topic, number) for topic, count in found.items() for number in range(count)]
     counting = CountJob(settings, name, cluster, Metrics()).counting
-    with closing(event_reader(settings, counting.decoder)) as reader:
+    decoder = counting.decoder
+    with closing(open_event_reader(settings, keys=decoder.needs_keys, headers=decoder.header_names)) as reader:
         sample = take_sample(counting, reader, cluster.log_ranges(partitions, stable=True), now_ms())
     outcomes = ", ".join(f"{outcome} {count:,}" for outcome, count in sample.outcomes.items())
     yield f"\nSource {name}: {sample.outcomes.total():,} records sampled from {len(partitions)} partitions: {outcomes}"
@@ -80,11 +80,8 @@ def _source(settings: Settings, name: str, cluster: KafkaCluster, problems: list
 
 def _ranking(sample: Sample, definition: Definition) -> Iterator[str]:
     parts = [rows for rows in sample.rows.get(definition.name, []) if len(rows.items)]
-    yield (
-        f"\n  Ranking {definition.name}: {sum(len(rows.items) for rows in parts):,} counted, such as"
-        if parts
-        else (f"\n  Ranking {definition.name}: nothing counted")
-    )
+    counted = f"{sum(len(rows.items) for rows in parts):,} counted, such as" if parts else "nothing counted"
+    yield f"\n  Ranking {definition.name}: {counted}"
     yield from [line for rows in parts[:_ROWS_SHOWN] for line in _rows(rows)][:_ROWS_SHOWN]
     yield from _rejects(sample, definition.name)
     if size := sample.storage_bytes(definition):
@@ -101,7 +98,7 @@ def _rows(rows: Rows) -> Iterator[str]:
 
 
 def _rejects(sample: Sample, ranking: str | None) -> Iterator[str]:
-    for key, count in sample.rejects.most_common():
-        if key[0] == ranking:
-            (topic, number), offset = sample.examples[key]
-            yield f"    {count:,} rejected: {printable(key[1])} (such as {topic}, partition {number}, offset {offset})"
+    for (rejected_by, reason), count in sample.rejects.most_common():
+        if rejected_by == ranking:
+            (topic, number), offset = sample.examples[ranking, reason]
+            yield f"    {count:,} rejected: {printable(reason)} (such as {topic}, partition {number}, offset {offset})"

@@ -19,14 +19,8 @@ cli = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-cli.command()(demo)
-cli.command()(top)
-cli.command()(check)
-cli.command()(run)
-cli.command()(tail)
-cli.command()(query)
-cli.command()(reset)
-cli.command()(traffic)
+for command in demo, top, check, run, tail, query, reset, traffic:
+    cli.command()(command)
 
 
 def _print_version(asked: bool) -> None:

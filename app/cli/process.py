@@ -1,4 +1,4 @@
-"""Settings of the whole process, for the commands that count."""
+"""Tuning of the garbage collector and the memory allocator, for the commands that count."""
 
 import ctypes
 import gc
@@ -13,7 +13,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 20_000  # at the usual 700, a flush has its short
 
 @contextmanager
 def quick_start() -> Iterator[None]:
-    """What imports build is never garbage, so looking through it, then and on exit, is time lost."""
+    """Wraps slow imports. What they build is never garbage, so the collector is kept from ever searching it."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's threads would spin, and nothing here uses them
     gc.disable()
     try:
@@ -25,7 +25,7 @@ def quick_start() -> Iterator[None]:
 
 
 def reuse_freed_memory() -> None:
-    """glibc would map each block's arrays afresh, and keep a heap for each thread. Other C libraries are left alone."""
+    """Makes all arrays come from one heap. By default glibc maps each large one afresh, and has a heap per thread."""
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # or Arrow keeps a heap of its own
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")  # or a buffer sized for the worst case is all resident
     if platform.libc_ver()[0] == "glibc":

@@ -17,18 +17,18 @@ from ...agents.kafka.cluster import KafkaCluster
 from ...agents.kafka.properties import producer_properties
 from ...agents.kafka.topics import OurTopics, plan_topics
 from ...agents.kafka.transactions import RecordLimit
-from ...agents.wire.names import Names
 from ...config.loading import load_settings
-from ...config.settings import Settings
+from ...sketches.windows import DAY_MS
 from ..render.live import LiveTables
 from ..render.subscription import follow_snapshots
+from ..worker.roles import ROLES
 from ..worker.service import Worker
 from .traffic import FLOOD_CYCLE_S, FLOOD_S, send_traffic
 
-_DAY_MS = 86_400_000
-
 
 async def run_demo(listen: str | None) -> None:
+    """Runs a worker with every role, the traffic and the live tables, until one of them fails or all are cancelled."""
+    # The broker lives as long as this client.
     host = Producer(producer_properties({"test.mock.num.brokers": "1"}) | {"allow.auto.create.topics": True})
     (broker,) = host.list_topics(timeout=10).brokers.values()
     os.environ["KAFKA_BOOTSTRAP_SERVERS"] = f"{broker.host}:{broker.port}"
@@ -44,13 +44,9 @@ async def run_demo(listen: str | None) -> None:
             flood = f"a flood starts after {FLOOD_S.start} s, and every {FLOOD_CYCLE_S} s"
             tables.set_heading(f"topstream demo  ·  {address}  ·  {flood}  ·  Ctrl-C ends")
 
-        worker = Worker(
-            settings.model_copy(update={"data_dir": Path(folder)}), ("count", "merge", "serve"), _topics_as_they_are
-        )
-        tasks = [
-            asyncio.create_task(each)
-            for each in (worker.run(announce), send_traffic(settings.kafka, topic), _show(settings, tables))
-        ]
+        worker = Worker(settings.model_copy(update={"data_dir": Path(folder)}), ROLES, _topics_as_they_are)
+        parts = worker.run(announce), send_traffic(settings.kafka, topic), _show(KafkaCluster(settings), tables)
+        tasks = [asyncio.create_task(part) for part in parts]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             done.pop().result()
@@ -60,17 +56,16 @@ async def run_demo(listen: str | None) -> None:
             await asyncio.wait(tasks)
 
 
-def _topics_as_they_are(cluster: KafkaCluster, settings: Settings) -> OurTopics:
-    names = Names(settings.id)
-    return OurTopics(cluster.topic_ids([names.partials, names.panes]), _DAY_MS, math.inf, RecordLimit)
+def _topics_as_they_are(cluster: KafkaCluster) -> OurTopics:
+    """Stands in for `prepare_topics`, whose checks this broker can't answer."""
+    return OurTopics(cluster.topic_ids([cluster.names.partials, cluster.names.panes]), DAY_MS, math.inf, RecordLimit)
 
 
-async def _show(settings: Settings, tables: LiveTables) -> None:
-    names = Names(settings.id)
-    with closing(follow_snapshots(KafkaCluster(settings.kafka, names), names, None, None)) as batches:
+async def _show(cluster: KafkaCluster, tables: LiveTables) -> None:
+    with closing(follow_snapshots(cluster, cluster.names, None, None)) as polls:
         while True:
-            reading = asyncio.ensure_future(asyncio.to_thread(next, batches))
+            poll = asyncio.ensure_future(asyncio.to_thread(next, polls))
             try:
-                tables.show(await asyncio.shield(reading))
+                tables.show(await asyncio.shield(poll))
             finally:
-                await reading  # a generator can't be closed while another thread is inside it
+                await poll  # a generator can't be closed while another thread is inside it

@@ -18,26 +18,21 @@ FLOOD_S = range(15, 35)  # of each cycle
 
 _TICK_S = 0.1
 _VISITORS = 50_000
-_PAGES = [
-    "/",
-    "/search",
-    "/cart",
-    "/login",
-    "/checkout",
-    "/account",
-    *(f"/products/{number}" for number in range(1, 5000)),
-]
+_PAGES = ["/", "/search", "/cart", "/login", "/checkout", "/account"] + [f"/products/{n}" for n in range(1, 5000)]
 _COUNTRIES = ["us", "de", "gb", "fr", "in", "br", "jp", "ca"]
 
 
 class Traffic:
-    """The same seed gives the same events. Addresses come from the ranges kept for benchmarks and documentation."""
+    """A seeded generator of requests, from the address ranges that are kept for benchmarks and documentation."""
 
     def __init__(self, seed: int = 1) -> None:
         self._random = np.random.default_rng(seed)
 
     def events(self, elapsed_s: float, time_ms: int, count: int) -> list[bytes]:
+        """`count` ordinary requests as JSON, and those of the flood if one is on at `elapsed_s`."""
         cycle, second = divmod(int(elapsed_s), FLOOD_CYCLE_S)
+        hosts = (self._zipf(_VISITORS, 0.9, count) * 40_503 % 131_072).tolist()  # scattered over 198.18.0.0/15
+        pages, countries = self._zipf(len(_PAGES), 1.1, count), self._zipf(len(_COUNTRIES), 1.0, count)
         events = [
             {
                 "ts": time_ms,
@@ -47,12 +42,7 @@ class Traffic:
                 "status": 200,
                 "bytes": 300 + page * 7919 % 40_000,
             }
-            for host, page, country in zip(
-                (self._zipf(_VISITORS, 0.9, count) * 40_503 % 131_072).tolist(),
-                self._zipf(len(_PAGES), 1.1, count).tolist(),
-                self._zipf(len(_COUNTRIES), 1.0, count).tolist(),
-                strict=True,
-            )
+            for host, page, country in zip(hosts, pages.tolist(), countries.tolist(), strict=True)
         ]
         if second in FLOOD_S:
             attacker = f"203.0.113.{66 + cycle % 100}"
@@ -66,7 +56,7 @@ class Traffic:
 
 
 async def send_traffic(kafka: Mapping[str, str], topic: str) -> None:
-    """Until cancelled."""
+    """Produces the traffic to a topic, in real time, until it is cancelled."""
     producer = Producer(producer_properties(kafka) | {"allow.auto.create.topics": True})
     traffic, began_s = Traffic(), time.monotonic()
     try:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from aiohttp import web
@@ -47,16 +47,23 @@ def _groups(given: Parameters, status: RankingStatus) -> Query:
     return Query(Groups(given.k(_GROUPS_LISTED)), (given.panes(),), (None,))
 
 
-_ENDPOINTS: dict[str, tuple[Callable[[Parameters, RankingStatus], Query], tuple[str, ...]]] = {
-    "top": (_top, ("from", "to", "k", "group")),
-    "item": (_item, ("from", "to", "item", "steps", "group")),
-    "movers": (_movers, ("from", "to", "k", "baseline", "group")),
-    "groups": (_groups, ("from", "to", "k")),
+class _Endpoint(NamedTuple):
+    """One question about a ranking: how a request becomes a query, and which parameters it may have."""
+
+    make_query: Callable[[Parameters, RankingStatus], Query]
+    parameters: tuple[str, ...]
+
+
+_ENDPOINTS = {
+    "top": _Endpoint(_top, ("from", "to", "k", "group")),
+    "item": _Endpoint(_item, ("from", "to", "item", "steps", "group")),
+    "movers": _Endpoint(_movers, ("from", "to", "k", "baseline", "group")),
+    "groups": _Endpoint(_groups, ("from", "to", "k")),
 }
 
 
 def add_api(application: web.Application, replica: Replica | None, clock: Clock, metrics: Metrics) -> None:
-    """`replica` is None in a worker without the serve role."""
+    """Adds the routes under `/api`. In a worker without the serve role `replica` is None, and they only refuse."""
 
     async def refuse(request: web.Request) -> web.Response:
         if replica is None:
@@ -74,6 +81,8 @@ def add_api(application: web.Application, replica: Replica | None, clock: Clock,
 
 
 class _Api:
+    """The request handlers. They run on the event loop, and `Queries` computes on other threads."""
+
     def __init__(self, replica: Replica, clock: Clock, metrics: Metrics) -> None:
         self._replica, self._queries, self._clock, self._metrics = replica, Queries(replica), clock, metrics
         self._description = Path(__file__).with_name("openapi.json").read_bytes()
@@ -97,6 +106,7 @@ class _Api:
         return _json(msgspec.json.encode({"rankings": list(map(_ranking_fields, statuses))}))
 
     async def _query(self, request: web.Request, endpoint: str) -> web.Response:
+        """Answers a question about one ranking, from the cache if it is there."""
         name, (make_query, names) = request.match_info["ranking"], _ENDPOINTS[endpoint]
         if not (status := self._replica.status_of(name)):
             return refusal(404, f"there is no ranking {name!r}{nearest(name, self._replica.names())}")
@@ -104,23 +114,28 @@ class _Api:
         found = self._queries.ask(status, query)
         answer: Answer = found.result.result() if found.hit else await asyncio.wrap_future(found.result)
         # The panes are at least as new as the status from before, and lack no more than the one from after says.
-        after, definition = self._replica.status_of(name), status.definition
-        if not after or after.definition.fingerprint != definition.fingerprint:
+        after = self._replica.status_of(name)
+        if not after or after.definition.fingerprint != status.definition.fingerprint:
             raise UnavailableError(f"{name} is being reset")
-        incomplete = [
-            a or b for a, b in zip(_lacking(status, query, answer), _lacking(after, query, answer), strict=True)
-        ]
-        asked, *baseline = (
-            _edges(definition.windows, panes)
-            | {"status": "closed" if status.is_closed(panes) else "open", "total": total, "incomplete": lacks}
-            for panes, total, lacks in zip(query.ranges, answer.totals, incomplete, strict=True)
-        )
-        fields = _with_true_certainty(answer.json, status, query, any(incomplete)) if baseline else answer.json
-        head = {"version": VERSION, "ranking": name, "group": group_fields(definition, answer.group or NO_GROUP)}
-        head |= asked | {"published_at": iso_time(self._clock()), "revision": status.revision} | _freshness(status)
-        head |= {"baseline": baseline[0]} if baseline else {}
-        body = b"%b,%b" % (msgspec.json.encode(head)[:-1], fields[1:])
+        lacked, lacks = _lacking(status, query, answer), _lacking(after, query, answer)
+        incomplete = [then or now for then, now in zip(lacked, lacks, strict=True)]
+        body = _body(status, query, answer, incomplete, self._clock())
         return _json(body, {"X-Cache": "hit" if found.hit else "miss"})
+
+
+def _body(status: RankingStatus, query: Query, answer: Answer, incomplete: list[bool], now_ms: int) -> bytes:
+    """One JSON object: the fields that change with every request, then the cached fields of the answer."""
+    definition = status.definition
+    asked, *baseline = (
+        _edges(definition.windows, panes)
+        | {"status": "closed" if status.is_closed(panes) else "open", "total": total, "incomplete": lacks}
+        for panes, total, lacks in zip(query.ranges, answer.totals, incomplete, strict=True)
+    )
+    head = {"version": VERSION, "ranking": definition.name, "group": group_fields(definition, answer.group or NO_GROUP)}
+    head |= asked | {"published_at": iso_time(now_ms), "revision": status.revision} | _freshness(status)
+    head |= {"baseline": baseline[0]} if baseline else {}
+    cached = _with_true_certainty(answer.json, status, query, any(incomplete)) if baseline else answer.json
+    return b"%b,%b" % (msgspec.json.encode(head)[:-1], cached[1:])
 
 
 def _lacking(status: RankingStatus, query: Query, answer: Answer) -> Iterator[bool]:
@@ -138,7 +153,7 @@ def _lacking(status: RankingStatus, query: Query, answer: Answer) -> Iterator[bo
 
 
 def _with_true_certainty(movers: bytes, status: RankingStatus, query: Query, incomplete: bool) -> bytes:
-    """The cached bounds cover the events that were counted. A change is not certain if others could undo it."""
+    """Takes `certain` away from the movers whose change could be undone by events that are missing or yet to come."""
     panes, baseline = query.ranges
     lower_sides = {"rising": baseline, "falling": panes}
     unsettled = [side for side, lower in lower_sides.items() if incomplete or not status.has_passed(lower)]

@@ -1,4 +1,4 @@
-"""Who may ask a worker over HTTP, and the refusals."""
+"""Access control for a worker's HTTP server: the bearer token, or else loopback only."""
 
 import hmac
 import logging
@@ -18,7 +18,7 @@ def refusal(status: int, cause: str, headers: dict[str, str] | None = None, **fi
 
 
 def add_guard(application: web.Application, http: Http) -> None:
-    """Covers every route of the application, also those that are added later."""
+    """Guards every route of the application, even those that are added later."""
     token = http.token.get_secret_value().encode() if http.token else None
     local_only = not token and is_loopback(http.host)
 
@@ -31,9 +31,8 @@ def add_guard(application: web.Application, http: Http) -> None:
             # A web page can point a name of its own at 127.0.0.1, and its scripts could then read the answers.
             return refusal(403, "without http.token, the Host header must be localhost or a loopback address")
         if token and not (path == "/" or path.startswith("/page/") or _carries(request, token)):
-            return refusal(
-                401, "this needs the header Authorization: Bearer with http.token", {"WWW-Authenticate": "Bearer"}
-            )
+            challenge = {"WWW-Authenticate": "Bearer"}
+            return refusal(401, "this needs the header Authorization: Bearer with http.token", challenge)
         return await handler(request)
 
     async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
@@ -46,7 +45,7 @@ def add_guard(application: web.Application, http: Http) -> None:
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
-    """aiohttp logs a malformed request with a traceback and the offending line, which may hold the token."""
+    """Drops aiohttp's log of a malformed request, since the line that it quotes may hold the token."""
     return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 

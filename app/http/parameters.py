@@ -17,7 +17,7 @@ from ...sketches.windows import DAY_MS, MAX_TIME_MS, MIN_TIME_MS
 MAX_K = 10_000
 MAX_STEPS = 1_000
 MAX_RANGE_DAYS = 73_000
-_MAX_GROUP_READINGS = 1024
+_MAX_GROUP_CHOICES = 1024
 _OVERFLOW = "group.$overflow"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -27,6 +27,7 @@ class BadRequestError(Exception):
 
 
 def checked(pairs: Iterable[tuple[str, str]], names: Collection[str]) -> dict[str, str]:
+    """The parameters by name. Each must be among `names`, given once, and UTF-8."""
     values = {}
     for name, value in pairs:
         if name not in names:
@@ -40,8 +41,9 @@ def checked(pairs: Iterable[tuple[str, str]], names: Collection[str]) -> dict[st
 
 
 def time_ms(text: str, now_ms: int, timezone: str | None) -> int:
-    """Raises ValueError. A `+` that was not escaped in the URL arrives as a space."""
-    if re.fullmatch("-?[0-9]{1,25}", text) and not re.fullmatch("(19|20)[0-9]{2}[01][0-9][0-3][0-9]", text):  # a date
+    """Parses epoch ms, `now-1h` or ISO 8601, or raises ValueError. An unescaped `+` in a URL arrives as a space."""
+    is_compact_date = re.fullmatch("(19|20)[0-9]{2}[01][0-9][0-3][0-9]", text)
+    if re.fullmatch("-?[0-9]{1,25}", text) and not is_compact_date:
         if 10**9 <= int(text) < 10**10:
             raise ValueError("looks like epoch seconds: give milliseconds")
         return int(text)
@@ -54,7 +56,7 @@ def time_ms(text: str, now_ms: int, timezone: str | None) -> int:
     return (moment.replace(tzinfo=moment.tzinfo or ZoneInfo(timezone or "UTC")) - _EPOCH) // timedelta(milliseconds=1)
 
 
-def readings(text: str, *, of_one_field: bool = False) -> tuple[bytes, ...]:
+def interpretations(text: str, *, of_one_field: bool = False) -> tuple[bytes, ...]:
     """The items that a user may mean: the JSON value, if it is one, and then the text itself."""
     try:
         value = json.loads(text)  # msgspec refuses the longest integers that count accepts
@@ -62,13 +64,14 @@ def readings(text: str, *, of_one_field: bool = False) -> tuple[bytes, ...]:
         json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
     except (ValueError, RecursionError):
         return (text.encode(),)
-    if of_one_field and encode_item([value]) is None:  # too deep to be part of a group
-        return (text.encode(),)
-    item = encode_item(value)
+    too_deep_for_a_group = of_one_field and encode_item([value]) is None
+    item = None if too_deep_for_a_group else encode_item(value)
     return (text.encode(),) if item is None else (item, text.encode())
 
 
 class Parameters:
+    """The parameters of one request about one ranking. Each method reads one, or raises BadRequestError."""
+
     def __init__(
         self, pairs: Iterable[tuple[str, str]], names: Collection[str], status: RankingStatus, now_ms: int
     ) -> None:
@@ -87,9 +90,10 @@ class Parameters:
     def item(self) -> tuple[bytes, ...]:
         if "item" not in self._values:
             raise BadRequestError("item is required")
-        return readings(self._values["item"])
+        return interpretations(self._values["item"])
 
     def groups(self) -> tuple[bytes | None, ...]:
+        """The groups that the request may mean, since a value may be JSON or text. None stands for all groups."""
         given = [name for name in self._values if name.startswith("group.")]
         if not given:
             return (None,) if self._fields else (NO_GROUP,)
@@ -99,13 +103,14 @@ class Parameters:
             return (OVERFLOW_GROUP,)
         if missing := [name for name in self._fields if name not in given]:
             raise BadRequestError(f"{', '.join(missing)} must be given too: name every field of a group, or none")
-        choices = itertools.product(*(readings(self._values[name], of_one_field=True) for name in self._fields))
-        rows = list(itertools.islice(choices, _MAX_GROUP_READINGS + 1))
-        if len(rows) > _MAX_GROUP_READINGS:
+        choices = itertools.product(*(interpretations(self._values[name], of_one_field=True) for name in self._fields))
+        rows = list(itertools.islice(choices, _MAX_GROUP_CHOICES + 1))
+        if len(rows) > _MAX_GROUP_CHOICES:
             raise BadRequestError("at most 10 values of a group may read both as JSON and as text")
         return tuple(compose([Column.of(column) for column in zip(*rows, strict=True)]).to_list())
 
     def panes(self, default: Callable[[RankingStatus, int], range] = RankingStatus.newest_window) -> range:
+        """The panes that `from` and `to` touch. `to` defaults to now, and `from` to one window before it."""
         windows, start_ms, end_ms = self._definition.windows, self._time_ms("from"), self._time_ms("to")
         if start_ms is None and end_ms is None:
             return default(self._status, self._now_ms)
@@ -123,6 +128,7 @@ class Parameters:
         return range(start := windows.pane_at(start_ms), stop if start_ms < end_ms else start)
 
     def baseline(self, panes: range) -> range:
+        """The range to compare `panes` with: the one just before them, or the one `baseline` earlier."""
         windows, shift = self._definition.windows, len(panes)
         if windows.endless:
             raise BadRequestError(f"{self._definition.name} has one window over all time, and none to compare it with")

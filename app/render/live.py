@@ -13,8 +13,9 @@ from rich.segment import Segments
 from rich.text import Text
 
 from ...agents.wire.snapshots import Snapshot, read_snapshot
+from ...config.printable import printable
 from .subscription import start_of
-from .tables import printable, snapshot_table, stdout_console
+from .tables import SnapshotTable, stdout_console
 
 _GROUPS_SHOWN = 2
 _ROWS_SHOWN = 20
@@ -23,6 +24,8 @@ _REPRINT_S = 2  # into a pipe, where old tables stay
 
 
 class LiveTables:
+    """The display of `tail` and `demo`. It redraws in place on a terminal, and prints again and again into a pipe."""
+
     def __init__(self, heading: str) -> None:
         self._heading = heading
         self._console = stdout_console()
@@ -42,6 +45,7 @@ class LiveTables:
         self._heading, self._changed, self._shown_s = heading, True, 0.0
 
     def show(self, values: Iterable[bytes]) -> None:
+        """Takes new snapshots as JSON, and redraws if something has changed and the last drawing is old enough."""
         for value in values:
             self._note(read_snapshot(value))
         if self._changed and time.monotonic() > self._shown_s + (_REDRAW_S if self._live.is_started else _REPRINT_S):
@@ -52,6 +56,7 @@ class LiveTables:
                 self._console.print(self._render())
 
     def _note(self, snapshot: Snapshot) -> None:
+        """Keeps a snapshot if it is of the ranking's newest window. A newer window replaces all groups."""
         groups = self._newest.get(snapshot.ranking, {})
         start = start_of(snapshot)
         shown_start = start_of(next(iter(groups.values()))) if groups else start
@@ -71,9 +76,9 @@ class LiveTables:
         return Group(*parts) if self._newest else Group(*parts, "Waiting for the first snapshot")
 
     def _table(self, snapshot: Snapshot) -> RenderableType:
-        """Drawn at once, so that a record with impossible figures costs only its own table."""
+        """Renders one table now and not lazily, so that a record with impossible figures spoils only its own."""
         entries = snapshot.items[:_ROWS_SHOWN]
         if all(0 <= entry.lower <= entry.count for entry in entries):
             with suppress(ArithmeticError, RecursionError, ValueError):
-                return Segments(self._console.render(snapshot_table(msgspec.structs.replace(snapshot, items=entries))))
+                return Segments(self._console.render(SnapshotTable(msgspec.structs.replace(snapshot, items=entries))))
         return Text(f"{printable(snapshot.ranking)}: the newest snapshot can't be shown", style="dim")

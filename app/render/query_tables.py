@@ -9,7 +9,8 @@ from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from .tables import item_text, printable, snapshot_table, title_of
+from ...config.printable import printable
+from .tables import SnapshotTable, item_text, title_of
 
 
 def answer_table(endpoint: str, body: bytes) -> RenderableType:
@@ -17,7 +18,7 @@ def answer_table(endpoint: str, body: bytes) -> RenderableType:
     answer: Any = SimpleNamespace(**{"part": 1, "parts": 1} | fields)  # the Snapshot type would load Numba
     if endpoint == "top":
         answer.items = [SimpleNamespace(**entry) for entry in answer.items]
-        parts = [snapshot_table(answer)]
+        parts = [SnapshotTable(answer)]
     else:
         parts = [Text(title_of(answer), "bold"), *(_movers(answer) if endpoint == "movers" else _item(answer))]
     return Group(*parts, _note(f"as of: {answer.as_of or 'unknown'}, watermark: {answer.watermark or 'none yet'}"))

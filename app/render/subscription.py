@@ -21,9 +21,9 @@ _SILENCE_S = 5
 
 
 def follow_snapshots(
-    cluster: KafkaCluster, names: Names, ranking: str | None, reach: int | None
+    cluster: KafkaCluster, names: Names, ranking: str | None, look_back: int | None
 ) -> Generator[list[bytes], None, None]:
-    """Snapshots as JSON, in batches that may be empty. It starts `reach` offsets before each end, or at the start.
+    """Yields the snapshots of each poll as JSON, maybe none, from the start or `look_back` offsets before each end.
 
     Records that are no snapshots are left out. If the topic is created anew, it reads the new one from its start.
     """
@@ -34,16 +34,11 @@ def follow_snapshots(
             yield []
         try:
             with closing(cluster.reader()) as reader:
-                reader.assign(
-                    {
-                        each: log.start if reach is None else max(log.start, log.stop - reach)
-                        for each, log in logs.items()
-                    }
-                )
-                yield from _batches(reader, prefix)
+                reader.assign({partition: _first_offset(log, look_back) for partition, log in logs.items()})
+                yield from _polls(reader, prefix)
         except AbortedError as error:
             logger.warning("Reading %s from its start: %s", names.snapshots, error)
-            reach = None
+            look_back = None
 
 
 def start_of(snapshot: Snapshot) -> datetime:
@@ -51,23 +46,28 @@ def start_of(snapshot: Snapshot) -> datetime:
     return datetime.min.replace(tzinfo=UTC) if snapshot.start is None else datetime.fromisoformat(snapshot.start)
 
 
-def _batches(reader: Reader, prefix: bytes) -> Generator[list[bytes], None, None]:
+def _first_offset(log: range, look_back: int | None) -> int:
+    return log.start if look_back is None else max(log.start, log.stop - look_back)
+
+
+def _polls(reader: Reader, prefix: bytes) -> Generator[list[bytes], None, None]:
+    """Yields the valid snapshots of each read whose keys start with `prefix`, and warns when Kafka is silent."""
     heard_s = time.monotonic()
     while True:
         blocks = reader.read(_WAIT_S)
         heard_s = time.monotonic() if blocks else heard_s
         if time.monotonic() > heard_s + _SILENCE_S:
             logger.warning("Waiting: Kafka does not answer")
-        batch = []
+        snapshots = []
         for block in blocks:
             for offset, key, value in block.records():
                 if not (value and key and key.startswith(prefix)):
                     continue
                 if _is_snapshot(value):
-                    batch.append(value)
+                    snapshots.append(value)
                 else:
                     logger.warning("Skipping a record that is no snapshot: %s[%d] at %d", *block.partition, offset)
-        yield batch
+        yield snapshots
 
 
 def _is_snapshot(value: bytes) -> bool:
@@ -79,7 +79,7 @@ def _is_snapshot(value: bytes) -> bool:
 
 
 def _logs_of(cluster: KafkaCluster, topic: str) -> dict[Partition, range]:
-    """Empty until the topic exists and its leaders answer."""
+    """The offsets in each partition of a topic. It is empty until the topic exists and its leaders answer."""
     try:
         if partitions := cluster.describe([topic]).get(topic):
             return cluster.log_ranges([Partition(topic, number) for number in range(partitions)])

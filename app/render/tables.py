@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from rich.cells import cell_len, chop_cells, set_cell_size
-from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
+from rich.console import Console, ConsoleOptions, RenderResult
 from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
+
+from ...config.printable import printable
 
 if TYPE_CHECKING:  # these load Numba, which a command that only prints has no need of
     from ...agents.wire.snapshots import Snapshot
@@ -24,30 +26,20 @@ _DIM, _CERTAIN, _UNCERTAIN = Style(dim=True), Style(color="cyan"), Style(color="
 
 
 def item_text(item: Any) -> str:
-    """Text as it is, unless it could be taken for something else. Then, like every other type, as JSON."""
+    """An item as it is shown: plain text as it is, and as JSON whatever else it is or could be taken for."""
     if isinstance(item, str) and item.isprintable() and item == item.strip() and not _LOOKS_LIKE_JSON.fullmatch(item):
         return item
-    return printable(json.dumps(item, ensure_ascii=False))
-
-
-def printable(text: str) -> str:
-    """Spells out what is invisible, or acts on a terminal or on the direction of writing."""
-    return "".join(letter if letter.isprintable() else json.dumps(letter)[1:-1] for letter in text)
-
-
-def snapshot_table(snapshot: "Snapshot") -> RenderableType:
-    """Fits any width by folding long items, never by cutting them."""
-    return _SnapshotTable(snapshot)
+    return printable(json.dumps(item, ensure_ascii=False), quote=json.dumps)
 
 
 def stdout_console() -> Console:
-    """In a pipe it has no right margin, so that each item stays on one line for `grep`."""
+    """A console on stdout. In a pipe it has no right margin, so that each item stays on one line for `grep`."""
     return Console(width=None if sys.stdout.isatty() else _PIPE_CELLS, highlight=False, markup=False, emoji=False)
 
 
 @dataclass(frozen=True, slots=True)
-class _SnapshotTable:
-    """Laid out here, since rich's own Table takes too long over the thousands of snapshots of a file."""
+class SnapshotTable:
+    """A snapshot as a table that fits any width by folding long items. rich's own Table is too slow for thousands."""
 
     snapshot: "Snapshot"
 
@@ -77,6 +69,7 @@ def title_of(snapshot: "Snapshot") -> str:
 
 
 def _rows(entries: list["Entry"], options: ConsoleOptions) -> Iterator[Segment]:
+    """The heading and a line for each entry: rank, item, bar, count and error. Items get room before bars do."""
     certain, uncertain, mark = _symbols(options)
     ranks = _aligned("#", [str(rank) for rank in range(1, len(entries) + 1)])
     counts = _aligned("count", [f"{entry.count:,}" for entry in entries])

@@ -1,1 +1,1 @@
-"""A worker process: the Faust app that drives the agents of its roles, and its health."""
+"""A worker process: its roles, how their agents are wired, and the Faust app that runs them."""

@@ -4,11 +4,8 @@ In Faust 0.15 a commit can land in the middle of an event, output can go outside
 whose agent raised is acknowledged. So groups and transactions are confluent-kafka's job.
 """
 
-import asyncio
 import logging
 import os
-import signal
-from collections.abc import Coroutine
 from typing import Any
 
 import faust
@@ -22,6 +19,8 @@ SERVICE_LOGGER = logging.getLogger("topstream.services")  # else a service logs 
 
 
 class App(faust.App):
+    """A Faust app that starts no Kafka client and no sensors."""
+
     class BootStrategy(faust.App.BootStrategy):  # pyright: ignore[reportIncompatibleVariableOverride, reportGeneralTypeIssues]
         enable_kafka = False
         enable_sensors = False
@@ -59,17 +58,3 @@ async def start(app: App) -> str:
     web: Any = app.web
     host, port, *_ = web._runner.addresses[0]
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
-def run_until_signalled(work: Coroutine[Any, Any, None]) -> None:
-    """SIGTERM and SIGINT cancel the work, once: it then stops in its own time."""
-
-    async def main() -> None:
-        task = asyncio.ensure_future(work)
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
-        await asyncio.wait([task])
-        if not task.cancelled():
-            task.result()
-
-    asyncio.run(main())

@@ -10,7 +10,7 @@ from tests.agents.kafka.encoding import encode_batch, encode_record
 from tests.support import proxy
 from tests.support.brokers import wait_until
 from tests.support.workers import Deployment
-from topstream.agents.kafka.read_failures import NOT_UNPACKED, RECORD_TOO_LARGE
+from topstream.agents.kafka.read_rules import NOT_UNPACKED, RECORD_TOO_LARGE
 from topstream.agents.wire.blocks import Partition
 
 RANKINGS = {"top": {"item": "item", "window": "all"}}

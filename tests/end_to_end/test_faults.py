@@ -11,8 +11,8 @@ from tests.end_to_end.load import RANKING, Load
 from tests.support.brokers import Broker, wait_until
 from tests.support.workers import Deployment, now_ms
 from topstream.agents.failures import AbortedError, UnavailableError
+from topstream.agents.kafka.consume.message_reader import MessageReader
 from topstream.agents.kafka.group_session import KafkaSession
-from topstream.agents.kafka.message_reader import MessageReader
 from topstream.agents.runtime.ports import Committed
 from topstream.agents.wire.records import Record
 
@@ -71,9 +71,9 @@ def test_the_broker_fences_a_session_that_has_lost_its_partitions_even_if_its_of
         first.commit([Record(topic, 0, None, b"while it owns both")], lambda: offsets)
         with session() as second:
             wait_until(lambda: first.poll() is not None and second.poll())
-            stale = first._membership.credentials
+            stale = first._membership.group_metadata
         wait_until(first.poll)
-        first._membership.credentials = stale
+        first._membership.group_metadata = stale
         with pytest.raises(AbortedError, match="generation"):
             first.commit([Record(topic, 0, None, b"from the past")], lambda: offsets)
 

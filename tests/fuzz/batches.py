@@ -5,7 +5,9 @@ import io
 from tests.agents.kafka.encoding import BASE_MS, CODECS, encode_batch, encode_record, sealed, varint
 from tests.agents.kafka.reading import HEADERS, Record, records_in
 from tests.fuzz.mutation import mutated, noting
-from topstream.agents.kafka.fetch.batches import Batches, BlockMaker
+from topstream.agents.kafka.fetch.batches import BatchQueue, BlockMaker
+from topstream.agents.kafka.fetch.connection import PartitionData
+from topstream.agents.kafka.read_rules import Missed
 from topstream.agents.wire.blocks import Partition
 
 RECORDS = [
@@ -39,7 +41,7 @@ def batch_cases(generator):
 
 
 def _blocks(maker, fetched):
-    batches = Batches(Partition("topic", 0), fetched, 0, 2**62)
+    batches = BatchQueue(Partition("topic", 0), 0, PartitionData(0, 2**62, 2**62, 0, None, fetched), Missed())
     blocks = [maker.take_block(batches)]
     while len(batches):
         blocks.append(maker.take_block(batches))

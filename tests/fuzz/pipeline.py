@@ -34,7 +34,7 @@ from topstream.agents.wire.snapshots import read_snapshot
 from topstream.app.http.api import add_api
 from topstream.app.render.live import LiveTables
 from topstream.app.render.query_tables import answer_table
-from topstream.app.render.tables import snapshot_table
+from topstream.app.render.tables import SnapshotTable
 from topstream.config.settings import Topics
 
 _SHARED = {"window": "10s", "grace": "0s", "k": 100, "alert": {"at_least": 1}, "max_item_size": "32KiB"}
@@ -147,7 +147,7 @@ def check_readers(world, counted):
         tables.show(values)
     assert "tail" in screen.getvalue() and "can't be shown" not in screen.getvalue()
     for value in values[:_LOOK_UPS]:
-        _print(snapshot_table(read_snapshot(value)))
+        _print(SnapshotTable(read_snapshot(value)))
     with closing(Api(world)) as api:
         for name, ranking in world.settings.rankings.items():
             groups = [group for each, group in counted if each == name]
@@ -287,7 +287,7 @@ def _check_top(records, counted):
         list(job.read("file", file_blocks("file", file, job.source, job.ranking, FileOptions("jsonl"))))
         snapshots = [each.json for each in job.snapshots(0)]
         for snapshot in snapshots:
-            _print(snapshot_table(read_snapshot(snapshot)))
+            _print(SnapshotTable(read_snapshot(snapshot)))
         found = counts_in(json.loads(snapshot) | {"ranking": name} for snapshot in snapshots)
         if lines == records:
             assert found == {place: counts for place, counts in counted.items() if place[0] == name}

@@ -10,28 +10,32 @@ from typing import NamedTuple
 import google_crc32c
 import numpy as np
 
-from ....sketches.native.column import Bytes, Column, Ints, Mask
-from ....sketches.native.compiler import BYTES, INT, INTS, inlined, kernel
+from ....sketches.native.column import Bytes, Ints
+from ....sketches.native.compiler import BYTES, INT, INTS, compiled, inlined, kernel
 from ....sketches.native.memory import address_of, load8, load16, load32, load64, move, same_bytes, store32, swap_bytes
 from ....sketches.native.varints import read_zigzag
-from .. import read_failures
+from .. import read_rules
 
 # Where a batch's fields start. The checksum covers everything after itself.
-_LENGTH, _EPOCH, _MAGIC, _CRC, _ATTRIBUTES, _LAST_DELTA = 8, 12, 16, 17, 21, 23
+_LENGTH, _MAGIC, _CRC, _ATTRIBUTES, _LAST_DELTA = 8, 16, 17, 21, 23
 _BASE_TIME, _MAX_TIME, _PRODUCER, _COUNT, _PAYLOAD = 27, 35, 43, 57, 61
+_PREFIX_BYTES = 12  # the base offset and the length, which the length does not count
 _CODEC_BITS, _LOG_APPEND_TIME, _TRANSACTIONAL, _CONTROL = 7, 8, 16, 32
 _LEAST_OLD_MESSAGE_BYTES = 26  # of the formats before Kafka 0.11
 _CRC_RESIDUE = 0x48674BC7  # the CRC-32C of any bytes followed by their own CRC-32C
-KEY, FIRST_HEADER = 0, 1
-SOUND, MALFORMED, OVERSIZED = range(3)  # the verdicts of `split_records`
+BLOCK_BYTES = 5 << 20
+KEY, VALUE, FIRST_HEADER = range(3)  # a record's fields, as `split_records` numbers them
+OK, MALFORMED, OVERSIZED = range(3)  # the statuses of `split_records`
 
 
-class Damage(NamedTuple):
-    start: int  # of the first batch that is not as it should be
+class DamagedBatch(NamedTuple):
+    """The first batch of a fetch whose header or checksum is wrong."""
+
+    start: int  # in the fetched bytes
     reason: str
 
 
-class Header(NamedTuple):
+class BatchHeader(NamedTuple):
     """What a batch says of itself. A message of an older format has no count, and gets 0 for both last fields."""
 
     base_offset: int
@@ -40,42 +44,32 @@ class Header(NamedTuple):
     record_count: int
 
 
-def header_at(data: Bytes, start: int) -> Header | None:
-    """None unless the length that is stated there is a possible one, and fits into `data`."""
+def header_at(data: Bytes, start: int) -> BatchHeader | None:
+    """The header of the batch at `start`. None if its length is impossible, or goes beyond `data`."""
     if len(data) - start < _LEAST_OLD_MESSAGE_BYTES:
         return None
     base_offset, length = struct.unpack_from(">qi", data.data, start)
-    size = _EPOCH + length
+    size = _PREFIX_BYTES + length
     if not _LEAST_OLD_MESSAGE_BYTES <= size <= len(data) - start:
         return None
     if size < _PAYLOAD or data[start + _MAGIC] < 2:
-        return Header(base_offset, size, 0, 0)
+        return BatchHeader(base_offset, size, 0, 0)
     last_delta, count = (struct.unpack_from(">i", data.data, start + field)[0] for field in (_LAST_DELTA, _COUNT))
-    return Header(base_offset, size, last_delta, count)
+    return BatchHeader(base_offset, size, last_delta, count)
 
 
-def verified_batches(data: Bytes) -> tuple[Ints, Damage | None]:
+def verified_batches(data: Bytes) -> tuple[Ints, DamagedBatch | None]:
     """Where each whole batch starts, up to the first damage. The broker may cut the last one short: it is left out."""
     starts, chain, bad_header = _chain_batches(data)
     if len(starts) and google_crc32c.value(chain) != _CRC_RESIDUE:
-        for sound, start in enumerate(starts.tolist()):
+        for intact, start in enumerate(starts.tolist()):  # the chain can't tell which batch it is
             length, checksum = struct.unpack_from(">i5xI", data.data, start + _LENGTH)
-            if google_crc32c.value(data[start + _ATTRIBUTES : start + _EPOCH + length].tobytes()) != checksum:
-                return starts[:sound], Damage(start, read_failures.DAMAGED)
+            if google_crc32c.value(data[start + _ATTRIBUTES : start + _PREFIX_BYTES + length].tobytes()) != checksum:
+                return starts[:intact], DamagedBatch(start, read_rules.DAMAGED)
     if bad_header < 0:
         return starts, None
     is_old = data[bad_header + _MAGIC] < 2
-    return starts, Damage(bad_header, read_failures.OLD_FORMAT if is_old else read_failures.DAMAGED)
-
-
-def first_bookmark() -> Ints:
-    """Where `split_records` goes on: the batch, how many of its records are done, the last one's delta, the byte."""
-    return np.array([0, 0, -1, 0], np.int64)
-
-
-def spans_as_column(data: Bytes, starts: Ints, sizes: Ints) -> Column:
-    """A copy of these spans, which a kernel of this module has checked. A negative size is an empty row."""
-    return Column(*_gather(data, starts, sizes))
+    return starts, DamagedBatch(bad_header, read_rules.OLD_FORMAT if is_old else read_rules.DAMAGED)
 
 
 @inlined
@@ -95,7 +89,7 @@ def _attributes(batch: int) -> int:
 
 @inlined
 def _varint(at: int, end: int) -> tuple[int, int]:
-    """A zigzag number, and the address after it. After damage that is beyond `end`, where later reads leave it."""
+    """A zigzag number, and the address after it. On damage that address is `end + 1`, which later reads keep."""
     number, at = read_zigzag(at, end)
     return (number, at) if at else (-1, end + 1)
 
@@ -122,7 +116,7 @@ def _chain_batches(data: Bytes) -> tuple[Ints, Bytes, int]:
     count = at = used = 0
     while len(data) - at > _MAGIC:
         batch, link = address_of(data) + at, address_of(chain) + used
-        size = _EPOCH + _int32(batch + _LENGTH)
+        size = _PREFIX_BYTES + _int32(batch + _LENGTH)
         if load8(batch + _MAGIC) != 2 or size < _PAYLOAD:
             return starts[:count], chain[:used], at
         if size > len(data) - at:
@@ -145,7 +139,7 @@ def committed_batches(
     """A table of the batches with committed records from `offset` on, and the offset after all batches.
 
     It stops at a batch whose offsets are out of order. The last result is how many batches came before that.
-    The table's rows are each batch's start, payload start, payload size, record count, codec, and range of offsets.
+    Each batch is a column: its start, payload start, payload size, record count, codec, first offset and stop offset.
     The aborted transactions are sorted by their first offsets. Each lasts until its producer's next marker.
     """
     table = np.empty((7, len(starts)), np.int64)
@@ -169,7 +163,7 @@ def committed_batches(
                 is_aborting[slot] = not attributes & _CONTROL
                 continue
         if count and next_offset > offset and not attributes & _CONTROL:
-            size = _EPOCH + _int32(batch + _LENGTH) - _PAYLOAD
+            size = _PREFIX_BYTES + _int32(batch + _LENGTH) - _PAYLOAD
             codec = attributes & _CODEC_BITS
             for row, value in enumerate((start, start + _PAYLOAD, size, count, codec, base, next_offset)):
                 table[row, kept] = value
@@ -177,115 +171,83 @@ def committed_batches(
     return table[:, :kept].copy(), max(offset, next_offset), in_order
 
 
-@kernel(INTS, INTS, INTS, INT, INT)
-def run_length(sizes: Ints, counts: Ints, codecs: Ints, most_bytes: int, most_records: int) -> int:
-    """How many batches from the front share a codec and stay within both limits. It is never none."""
-    for at, codec in enumerate(codecs):
-        most_bytes -= sizes[at]
-        most_records -= counts[at]
-        if at and (codec != codecs[0] or most_bytes < 0 or most_records < 0):
-            return at
-    return len(codecs)
+@compiled
+def _find_headers(at: int, end: int, count: int, names: Bytes, name_offsets: Ints, starts: Ints, sizes: Ints) -> int:
+    """Notes the address and size of the last value of each wanted header. Returns the address after all headers."""
+    while count > 0 and at <= end:
+        count -= 1
+        name, name_size, at = _sized(at, end)
+        value, value_size, at = _sized(at, end)
+        for wanted in range(len(name_offsets) - 1):
+            first, stop = name_offsets[wanted], name_offsets[wanted + 1]
+            if name_size == stop - first and same_bytes(name, address_of(names) + first, name_size):
+                starts[FIRST_HEADER + wanted], sizes[FIRST_HEADER + wanted] = value, value_size
+    return at
 
 
-@kernel(BYTES, INTS, BYTES, INTS, BYTES, INTS, INT, INT, INT, INT)
+@compiled
+def _is_too_large(field_sizes: Ints) -> bool:
+    return np.maximum(field_sizes, 0).sum() > read_rules.MAX_RECORD_BYTES
+
+
+@kernel(BYTES, INTS, BYTES, INTS, BYTES, INTS, INT)
 def split_records(
-    data: Bytes,
-    starts: Ints,
-    records: Bytes,
-    bookmark: Ints,
-    names: Bytes,
-    name_offsets: Ints,
-    wants_keys: int,
-    most_records: int,
-    most_bytes: int,
-    most_record_bytes: int,
-) -> tuple[int, bool, Ints, Ints, Ints, Bytes, Ints, Mask, Ints, Ints]:
-    """Finds the next records in `records`, which holds the unpacked payloads of these batches, end to end.
+    data: Bytes, batch_starts: Ints, records: Bytes, bookmark: Ints, names: Bytes, name_offsets: Ints, wants_keys: int
+) -> tuple[int, Ints, Ints, Ints, Ints, Ints]:
+    """Finds one block's worth of records in `records`, which holds the unpacked payloads of these batches, end to end.
 
-    It goes on from `bookmark`, and stops after `most_records` or once it has passed `most_bytes`.
-    A record whose wanted fields exceed `most_record_bytes` comes alone, as only its offset and the verdict OVERSIZED.
+    `bookmark` says where to go on: the batch, how many of its records are done, the least offset delta that may follow,
+    and the byte. A record whose wanted fields are too large comes alone, with the status OVERSIZED.
 
-    Returns a verdict, whether all batches are done, and the next bookmark. Then come the records' offsets and
-    timestamps, a column of their values and which of those are null, and the starts and sizes of their other fields,
-    in the row KEY and, from FIRST_HEADER on, one for each header name.
+    Returns a status, the next bookmark, the records' offsets and timestamps, and their fields' starts and sizes in
+    `records`. Those two have the rows KEY, VALUE and, from FIRST_HEADER on, one for each header name. Null has size -1.
     """
-    number, done, previous_delta = bookmark[0], bookmark[1], bookmark[2]
-    total = -done
-    for start in starts[number:]:
-        total += _int32(address_of(data) + start + _COUNT)
-    total = min(total, most_records)
-    offsets, timestamps_ms = np.empty(total, np.int64), np.empty(total, np.int64)
-    values = np.empty(min(len(records) - bookmark[3], most_bytes + most_record_bytes), np.uint8)
-    value_ends, nulls = np.zeros(total + 1, np.int64), np.empty(total, np.bool_)
-    field_starts = np.empty((FIRST_HEADER + len(name_offsets) - 1, total), np.int64)
-    field_sizes = np.full(field_starts.shape, -1, np.int64)
+    number, done, least_delta = bookmark[0], bookmark[1], bookmark[2]
+    left = -done
+    for start in batch_starts[number:]:
+        left += _int32(address_of(data) + start + _COUNT)
+    most = min(left, read_rules.BLOCK_RECORDS)
+    offsets, timestamps_ms = np.empty(most, np.int64), np.empty(most, np.int64)
+    starts = np.empty((FIRST_HEADER + len(name_offsets) - 1, most), np.int64)  # as addresses, until the end
+    sizes = np.full(starts.shape, -1, np.int64)
     origin = address_of(records)
     position, stop = origin + bookmark[3], origin + len(records)
-    enough, row, used, verdict = position + most_bytes, 0, 0, SOUND
-    while row < total and position <= enough and verdict == SOUND:
-        batch = address_of(data) + int(starts[number])
+    enough, found, status = position + BLOCK_BYTES, 0, OK
+    while found < most and position <= enough and status == OK:
+        batch = address_of(data) + int(batch_starts[number])
         at, _size, end = _sized(position, stop)
         if end > stop:
-            verdict = MALFORMED
+            status = MALFORMED
             break
-        delta_ms, at = _varint(at + 1, end)
+        delta_ms, at = _varint(at + 1, end)  # after the record's attributes, which are unused
         delta, at = _varint(at, end)
-        key, field_sizes[KEY, row], at = _sized(at, end)
-        field_starts[KEY, row] = key - origin
-        value, value_size, at = _sized(at, end)
+        starts[KEY, found], sizes[KEY, found], at = _sized(at, end)
+        starts[VALUE, found], sizes[VALUE, found], at = _sized(at, end)
         header_count, at = _varint(at, end)
-        while header_count > 0 and at <= end:
-            header_count -= 1
-            name, name_size, at = _sized(at, end)
-            found, size, at = _sized(at, end)
-            for wanted in range(len(name_offsets) - 1):
-                name_start = name_offsets[wanted]
-                if name_size == name_offsets[wanted + 1] - name_start and same_bytes(
-                    name, address_of(names) + name_start, name_size
-                ):
-                    field_starts[FIRST_HEADER + wanted, row] = found - origin
-                    field_sizes[FIRST_HEADER + wanted, row] = size
-        if at != end or not previous_delta < delta <= _int32(batch + _LAST_DELTA):
-            verdict = MALFORMED
+        if header_count > 0:
+            at = _find_headers(at, end, header_count, names, name_offsets, starts[:, found], sizes[:, found])
+        if at != end or not least_delta <= delta <= _int32(batch + _LAST_DELTA):
+            status = MALFORMED
             break
-        value_bytes = max(value_size, 0)
-        if end - position > most_record_bytes:
-            wanted_bytes = value_bytes
-            for field in range(KEY if wants_keys else FIRST_HEADER, len(field_sizes)):
-                wanted_bytes += max(field_sizes[field, row], 0)
-            if wanted_bytes > most_record_bytes:
-                if row:
-                    break
-                verdict, value_bytes = OVERSIZED, 0
-        offsets[row] = _int64(batch) + delta
+        if end - position > read_rules.MAX_RECORD_BYTES and _is_too_large(sizes[KEY if wants_keys else VALUE :, found]):
+            if found:
+                break
+            status = OVERSIZED
+        offsets[found] = _int64(batch) + delta
         has_broker_time = _attributes(batch) & _LOG_APPEND_TIME
-        timestamps_ms[row] = _int64(batch + _MAX_TIME) if has_broker_time else _int64(batch + _BASE_TIME) + delta_ms
-        move(address_of(values) + used, value, value_bytes)
-        used += value_bytes
-        value_ends[row + 1], nulls[row] = used, value_size < 0
-        row, position, done, previous_delta = row + 1, end, done + 1, delta
+        timestamps_ms[found] = _int64(batch + _MAX_TIME) if has_broker_time else _int64(batch + _BASE_TIME) + delta_ms
+        found, position, done, least_delta = found + 1, end, done + 1, delta + 1
         if done == _int32(batch + _COUNT):
-            number, done, previous_delta = number + 1, 0, -1
-    is_done = number == len(starts)
-    if is_done and position != stop:
-        verdict = MALFORMED
-    return (
-        verdict,
-        is_done,
-        np.array([number, done, previous_delta, position - origin], np.int64),
-        offsets[:row],
-        timestamps_ms[:row],
-        values[:used],
-        value_ends[: row + 1],
-        nulls[:row],
-        field_starts[:, :row],
-        field_sizes[:, :row],
-    )
+            number, done, least_delta = number + 1, 0, 0
+    if number == len(batch_starts) and position != stop:
+        status = MALFORMED
+    next_bookmark = np.array([number, done, least_delta, position - origin], np.int64)
+    return status, next_bookmark, offsets[:found], timestamps_ms[:found], starts[:, :found] - origin, sizes[:, :found]
 
 
 @kernel(BYTES, INTS, INTS)
-def _gather(data: Bytes, starts: Ints, sizes: Ints) -> tuple[Bytes, Ints]:
+def gather(data: Bytes, starts: Ints, sizes: Ints) -> tuple[Bytes, Ints]:
+    """Copies spans, which a kernel of this module has checked, into a column's arrays. A size of -1 is an empty row."""
     offsets = np.zeros(len(sizes) + 1, np.int64)
     for row, size in enumerate(sizes):
         offsets[row + 1] = offsets[row] + max(size, 0)

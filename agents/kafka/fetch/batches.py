@@ -1,67 +1,46 @@
-"""From the bytes that one fetch brought for a partition to blocks, one cache-sized block at a time."""
+"""The record batches that one fetch brought for a partition, and their unpacking into cache-sized blocks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from ....sketches.native.column import Bytes, Column, Ints
-from ...wire.blocks import Block, NullableColumn, Partition, UnreadableBatch
-from .. import read_failures
-from .batch_format import (
-    FIRST_HEADER,
-    KEY,
-    MALFORMED,
-    OVERSIZED,
-    Damage,
-    committed_batches,
-    first_bookmark,
-    run_length,
-    spans_as_column,
-    split_records,
-    verified_batches,
-)
+from ...wire.blocks import Block, NullableColumn, Partition
+from .. import read_rules
+from ..read_rules import Missed
+from . import batch_format
+from .batch_format import FIRST_HEADER, KEY, VALUE, DamagedBatch, gather
 from .compression import decompress
+from .connection import PartitionData
 
-BLOCK_RECORDS = 20_000
 _AIMED_BYTES = 15 << 18  # a whole fetch at the usual compression: a block costs as much as some hundred records
-_BLOCK_BYTES = 5 << 20
-_BATCH_BYTES = 256 << 20
+_MAX_BATCH_BYTES = 256 << 20  # unpacked
 
 
 @dataclass(slots=True)
 class _Unpacked:
-    """The records of the first batches of a fetch. They make one block, unless they are of a single large batch."""
+    """The records of the first batches of a queue. They make one block, unless they are of a single large batch."""
 
     batch_count: int
     records: Bytes
-    bookmark: Ints = field(default_factory=first_bookmark)
+    bookmark: Ints = field(default_factory=lambda: np.zeros(4, np.int64))  # as `split_records` describes it
 
 
-class Batches:
+class BatchQueue:
     """The committed batches of one fetch that are yet to become blocks. They stop before `damage`, if there is any."""
 
-    def __init__(
-        self,
-        partition: Partition,
-        data: bytes | memoryview,
-        offset: int,
-        end_offset: int,
-        aborted: Sequence[tuple[int, int]] = (),
-        missed: int = 0,
-        stable_offset: int | None = None,
-        unreadable: Sequence[UnreadableBatch] = (),
-    ) -> None:
-        """`offset` is the one that was fetched. `aborted` holds each such transaction's producer and first offset."""
-        self.partition, self.offset, self.end_offset, self.stable_offset = partition, offset, end_offset, stable_offset
-        self.missed, self.unreadable = missed, tuple(unreadable)
-        self.data = np.frombuffer(data, np.uint8)
-        starts, self.damage = verified_batches(self.data)
-        producers, first_offsets = np.array(sorted(aborted, key=lambda pair: pair[1]), np.int64).reshape(-1, 2).T.copy()
-        self.table, self.next_offset, in_order = committed_batches(self.data, starts, offset, producers, first_offsets)
+    def __init__(self, partition: Partition, offset: int, fetched: PartitionData, missed: Missed) -> None:
+        """`offset` is the one that was fetched. `missed` is what the first block must report."""
+        self.partition, self.offset, self.fetched, self.missed = partition, offset, fetched, missed
+        self.data = np.frombuffer(fetched.data or b"", np.uint8)
+        starts, self.damage = batch_format.verified_batches(self.data)
+        by_offset = sorted(fetched.aborted or (), key=lambda transaction: transaction[1])
+        aborted = np.array(by_offset, np.int64).reshape(-1, 2).T.copy()  # a row of producers, and one of first offsets
+        self.table, self.next_offset, in_order = batch_format.committed_batches(self.data, starts, offset, *aborted)
         if in_order < len(starts):
-            self.damage = Damage(int(starts[in_order]), read_failures.DAMAGED)
-        self.unpacked: _Unpacked | None = None  # while this is set, take no block of other batches
+            self.damage = DamagedBatch(int(starts[in_order]), read_rules.DAMAGED)
+        self.unpacked: _Unpacked | None = None  # it may lie in the maker's buffer: take from no other queue meanwhile
         self.most_at_once = len(self)  # fewer after a failure, until the batch that causes it is alone
 
     def __len__(self) -> int:
@@ -72,119 +51,97 @@ class Batches:
 
     def pass_over(self, first_offset: int, stop_offset: int, reason: str) -> None:
         """Moves on to `stop_offset`. Only offsets that were yet to be read count as missed."""
-        first_offset = max(first_offset, self.offset)
-        if first_offset < stop_offset:
-            self.unreadable += (UnreadableBatch(first_offset, stop_offset - first_offset, reason),)
-            self.missed += stop_offset - first_offset
+        if (first_offset := max(first_offset, self.offset)) < stop_offset:
+            self.missed.add_unreadable(first_offset, stop_offset, reason)
             self.offset = stop_offset
+
+    def narrow_down(self, tried: int, reason: str) -> None:
+        """After the first `tried` batches failed together, tries half as many. One that fails alone is passed over."""
+        self.unpacked, self.most_at_once = None, max(1, tried // 2)
+        if tried == 1:
+            *_, first_offset, stop_offset = self.table[:, 0].tolist()
+            self.pass_over(first_offset, stop_offset, reason)
+            self.drop_front(1)
 
 
 class BlockMaker:
+    """Makes blocks from queues, with the keys and headers that are asked for. It unpacks into one reused buffer."""
+
     def __init__(self, *, keys: bool, headers: Sequence[str]) -> None:
         self._keys, self._headers = keys, headers
-        self._header_names = Column.of([name.encode() for name in headers])
-        self._room = np.empty(_BLOCK_BYTES, np.uint8)
-        self._expansion: dict[str, float] = {}  # by topic, as last seen
+        self._names = Column.of([name.encode() for name in headers])
+        self._buffer = np.empty(batch_format.BLOCK_BYTES, np.uint8)
+        self._compression_ratios: dict[str, float] = {}  # by topic, as last seen
 
-    def take_block(self, batches: Batches) -> Block:
+    def take_block(self, queue: BatchQueue) -> Block:
         """Takes records off the front. The block is empty if there are none, or if it tells of unreadable ones."""
-        while len(batches) and not batches.unreadable:
-            if (block := self._take_records(batches)) is not None:
+        while len(queue) and not queue.missed.unreadable:
+            queue.unpacked = queue.unpacked or self._unpack_front(queue)
+            if queue.unpacked and (block := self._take_records(queue, queue.unpacked)) is not None:
                 return block
-        nothing = NullableColumn(Column.of([]), np.empty(0, np.bool_))
-        no_numbers = np.empty(0, np.int64)
-        return self._block(batches, no_numbers, no_numbers, nothing, lambda _: nothing)
+        nothing = np.empty((FIRST_HEADER + len(self._headers), 0), np.int64)
+        return self._block(queue, queue.data, nothing[0], nothing[0], nothing, nothing)
 
-    def _take_records(self, batches: Batches) -> Block | None:
-        """One attempt. None if it failed, or found only records from before the offset that was asked for."""
-        unpacked = batches.unpacked = batches.unpacked or self._unpack_front(batches)
-        if unpacked is None:
-            return None
-        names = self._header_names
-        found = split_records(
-            batches.data,
-            batches.table[0, : unpacked.batch_count],
-            unpacked.records,
-            unpacked.bookmark,
-            names.data,
-            names.offsets,
-            self._keys,
-            BLOCK_RECORDS,
-            _BLOCK_BYTES,
-            read_failures.MAX_RECORD_BYTES,
-        )
-        verdict, is_done, unpacked.bookmark, offsets, timestamps_ms, values, value_ends, nulls, starts, sizes = found
-        if verdict == MALFORMED:
-            _narrow_down(batches, unpacked.batch_count, read_failures.MALFORMED)
-            return None
-        if is_done:
-            batches.drop_front(unpacked.batch_count)
-            batches.most_at_once = min(2 * batches.most_at_once, len(batches))
-        if verdict == OVERSIZED:
-            batches.pass_over(int(offsets[0]), int(offsets[0]) + 1, read_failures.RECORD_TOO_LARGE)
-            return None
-        first = offsets.searchsorted(batches.offset)  # a fetch starts with the whole batch that holds its offset
-        if first == len(offsets):
-            return None
-
-        def column(row: int) -> NullableColumn:
-            own_sizes = sizes[row, first:]
-            return NullableColumn(spans_as_column(unpacked.records, starts[row, first:], own_sizes), own_sizes < 0)
-
-        batches.offset = int(offsets[-1]) + 1
-        own_values = NullableColumn(Column(values, value_ends[first:]), nulls[first:])
-        return self._block(batches, offsets[first:], timestamps_ms[first:], own_values, column)
-
-    def _block(
-        self,
-        batches: Batches,
-        offsets: Ints,
-        timestamps_ms: Ints,
-        values: NullableColumn,
-        column: Callable[[int], NullableColumn],
-    ) -> Block:
-        """`column` gives the keys for the row KEY, and the headers for the rows from FIRST_HEADER on."""
-        if not len(batches):
-            batches.offset = batches.next_offset
-        missed, unreadable = batches.missed, batches.unreadable
-        batches.missed, batches.unreadable = 0, ()
-        return Block(
-            batches.partition,
-            values=values,
-            timestamps_ms=timestamps_ms,
-            offsets=offsets,
-            next_offset=batches.offset,
-            end_offset=batches.end_offset,
-            missed=missed,
-            keys=column(KEY) if self._keys else None,
-            headers={name: column(row) for row, name in enumerate(self._headers, FIRST_HEADER)},
-            stable_offset=batches.stable_offset,
-            unreadable=unreadable,
-        )
-
-    def _unpack_front(self, batches: Batches) -> _Unpacked | None:
-        """A batch doesn't say how large it unpacks. So guess from the last block, and take fewer if they overflow."""
-        _, starts, sizes, counts, codecs, _, _ = batches.table[:, : batches.most_at_once]
-        codec = int(codecs[0])
-        expansion = self._expansion.get(batches.partition.topic, 4) if codec else 1
-        taken = run_length(sizes, counts, codecs, int(_AIMED_BYTES / expansion), BLOCK_RECORDS)
-        payloads = spans_as_column(batches.data, starts[:taken], sizes[:taken])
+    def _unpack_front(self, queue: BatchQueue) -> _Unpacked | None:
+        """Unpacks about a block's worth of batches, by the last ratio, as none states its size. None if that fails."""
+        _, starts, sizes, counts, codecs, _, _ = queue.table[:, : queue.most_at_once]
+        codec, topic = int(codecs[0]), queue.partition.topic
+        most_bytes = _AIMED_BYTES / (self._compression_ratios.get(topic, 4) if codec else 1)
+        fits = (codecs == codec) & (sizes.cumsum() <= most_bytes) & (counts.cumsum() <= read_rules.BLOCK_RECORDS)
+        taken = len(fits) if fits.all() else max(1, int(fits.argmin()))
+        payloads = Column(*gather(queue.data, starts[:taken], sizes[:taken]))
         if not codec:
             return _Unpacked(taken, payloads.data)
-        records = decompress(codec, payloads, self._room)
+        records = decompress(codec, payloads, self._buffer)
         if records is None and taken == 1:
-            records = decompress(codec, payloads, np.empty(_BATCH_BYTES, np.uint8))  # pages come as needed
+            records = decompress(codec, payloads, np.empty(_MAX_BATCH_BYTES, np.uint8))  # pages come as needed
         if records is None:
-            _narrow_down(batches, taken, read_failures.NOT_UNPACKED)
+            queue.narrow_down(taken, read_rules.NOT_UNPACKED)
             return None
-        self._expansion[batches.partition.topic] = (len(records) + 1) / (len(payloads.packed()) + 1)
+        self._compression_ratios[topic] = (len(records) + 1) / (len(payloads.packed()) + 1)
         return _Unpacked(taken, records)
 
+    def _take_records(self, queue: BatchQueue, unpacked: _Unpacked) -> Block | None:
+        """The next block of unpacked records. None if they are unreadable, or all before the queue's offset."""
+        names, batch_starts = self._names, queue.table[0, : unpacked.batch_count]
+        status, unpacked.bookmark, *found = batch_format.split_records(
+            queue.data, batch_starts, unpacked.records, unpacked.bookmark, names.data, names.offsets, self._keys
+        )
+        offsets, batches_done = found[0], unpacked.bookmark[0]
+        if status == batch_format.MALFORMED:
+            queue.narrow_down(unpacked.batch_count, read_rules.MALFORMED)
+            return None
+        if batches_done == unpacked.batch_count:
+            queue.drop_front(unpacked.batch_count)
+            queue.most_at_once = min(2 * queue.most_at_once, len(queue))
+        if status == batch_format.OVERSIZED:
+            queue.pass_over(int(offsets[0]), int(offsets[0]) + 1, read_rules.RECORD_TOO_LARGE)
+            return None
+        first = offsets.searchsorted(queue.offset)  # a fetch starts with the whole batch that holds its offset
+        if first == len(offsets):
+            return None
+        queue.offset = int(offsets[-1]) + 1
+        return self._block(queue, unpacked.records, *(array[..., first:] for array in found))
 
-def _narrow_down(batches: Batches, tried: int, reason: str) -> None:
-    """After the first `tried` batches failed together, half as many are tried. One that fails alone is passed over."""
-    batches.unpacked, batches.most_at_once = None, max(1, tried // 2)
-    if tried == 1:
-        *_, first_offset, stop_offset = batches.table[:, 0].tolist()
-        batches.pass_over(first_offset, stop_offset, reason)
-        batches.drop_front(1)
+    def _block(self, queue: BatchQueue, data: Bytes, offsets: Ints, times_ms: Ints, starts: Ints, sizes: Ints) -> Block:
+        """Copies the records that `split_records` found in `data` into a block, which also reports what was missed."""
+
+        def column(field: int) -> NullableColumn:
+            return NullableColumn(Column(*gather(data, starts[field], sizes[field])), sizes[field] < 0)
+
+        if not len(queue):
+            queue.offset = queue.next_offset
+        missed, queue.missed = queue.missed, Missed()
+        return Block(
+            queue.partition,
+            values=column(VALUE),
+            timestamps_ms=times_ms,
+            offsets=offsets,
+            next_offset=queue.offset,
+            end_offset=queue.fetched.end_offset,
+            missed=missed.count,
+            keys=column(KEY) if self._keys else None,
+            headers={name: column(field) for field, name in enumerate(self._headers, FIRST_HEADER)},
+            stable_offset=queue.fetched.stable_offset,
+            unreadable=missed.unreadable,
+        )

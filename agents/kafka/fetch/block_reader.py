@@ -1,4 +1,4 @@
-"""The fast reader: raw record batches become blocks with no Python object per record.
+"""The block reader: raw record batches become blocks with no Python object per record.
 
 Its event loop runs on the caller's thread, inside `read`. A thread of its own would have to win the GIL back from the
 caller after every system call. Between reads the next fetch is under way, into the socket's buffer.
@@ -9,7 +9,8 @@ import time
 from collections.abc import Mapping, Sequence
 
 from ...wire.blocks import Block, Partition
-from .batches import BLOCK_RECORDS, BlockMaker
+from ..read_rules import BLOCK_RECORDS
+from .batches import BlockMaker
 from .connection_options import ConnectionOptions
 from .fetcher import Fetcher
 
@@ -60,23 +61,24 @@ class BlockReader:
         self._loop.close()
 
     async def _wait(self, fetcher: Fetcher, task: asyncio.Task[None], timeout_s: float) -> None:
+        """Lets the fetcher run until it has batches, fails, or the time is up."""
         fetcher.arrived.clear()
         timer = self._loop.call_later(0 if task.done() else timeout_s, fetcher.arrived.set)
         await fetcher.arrived.wait()
         timer.cancel()
 
     def _take_blocks(self, fetcher: Fetcher) -> list[Block]:
-        """Unpacks only now, so that the caller finds the records in the CPU's cache. Partitions take turns."""
+        """Makes blocks from each partition in turn. Unpacking only now leaves the records in the CPU's cache."""
         blocks = []
         size = records = 0
         deadline = time.monotonic() + _READ_S
         while fetcher.ready and size < _READ_BYTES and records < BLOCK_RECORDS:
-            batches = fetcher.ready[0]
-            block = self._maker.take_block(batches)
-            if not len(batches):
+            queue = fetcher.ready[0]
+            block = self._maker.take_block(queue)
+            if not len(queue):
                 fetcher.ready.popleft()
                 fetcher.taken.set()
-            elif not batches.unpacked:  # else it keeps its turn, so that only one large batch is unpacked at a time
+            elif not queue.unpacked:  # else it keeps its turn, so that only one large batch is unpacked at a time
                 fetcher.ready.rotate(-1)
             blocks.append(block)
             columns = filter(None, (block.values, block.keys, *block.headers.values()))

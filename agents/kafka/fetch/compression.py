@@ -13,26 +13,26 @@ _XERIAL_MAGIC = b"\x82SNAPPY\x00"
 _XERIAL_HEADER_BYTES = 16
 
 
-def decompress(codec: int, payloads: Column, room: Bytes) -> Bytes | None:
-    """The payloads' contents, end to end, at the front of `room`. None if they are damaged or don't fit."""
+def decompress(codec: int, payloads: Column, buffer: Bytes) -> Bytes | None:
+    """The payloads' contents, end to end, at the front of `buffer`. None if they are damaged or don't fit."""
     with suppress(cramjam.DecompressionError):
         if codec in _STREAMS:
-            return room[: _STREAMS[codec].decompress_into(payloads.packed(), room)]
+            return buffer[: _STREAMS[codec].decompress_into(payloads.packed(), buffer)]
         if codec == _SNAPPY:
-            return _unpack_snappy(payloads, room)
+            return _unpack_snappy(payloads, buffer)
     return None
 
 
-def _unpack_snappy(payloads: Column, room: Bytes) -> Bytes:
-    free = room.data
+def _unpack_snappy(payloads: Column, buffer: Bytes) -> Bytes:
+    free = buffer.data
     for payload in payloads.to_list():
         for chunk in _xerial_chunks(payload) if payload.startswith(_XERIAL_MAGIC) else (payload,):
             free = free[cramjam.snappy.decompress_raw_into(chunk, free) :]
-    return room[: len(room) - len(free)]
+    return buffer[: len(buffer) - len(free)]
 
 
 def _xerial_chunks(payload: bytes) -> list[bytes]:
-    """Java's clients write a header, then raw snappy in chunks, each after its size."""
+    """The chunks of raw snappy in the framing of Java's clients: a header, then each chunk after its size."""
     chunks = []
     at = _XERIAL_HEADER_BYTES
     while at < len(payload):

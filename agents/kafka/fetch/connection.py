@@ -23,9 +23,10 @@ from aiokafka.protocol.types import Array, Boolean, Int16, Int32, Int64, Schema,
 
 from ...failures import FatalError, UnavailableError
 from ...wire.blocks import Partition
-from .. import read_failures
+from ..errors import error_text, login_failed
+from ..read_rules import not_authorized
 from .connection_options import Address, ConnectionOptions
-from .frames import Exchange
+from .frames import FrameProtocol
 
 # At debug level it would log passwords and records, and above that a line for every connection.
 logging.getLogger("aiokafka.conn").setLevel(logging.ERROR)
@@ -42,24 +43,35 @@ _TEXT = String("utf-8")
 
 
 class Leader(NamedTuple):
+    """The broker that leads a partition, and its leader epoch."""
+
     address: Address
     epoch: int
 
 
-class Fetched(NamedTuple):
+class FetchPosition(NamedTuple):
+    """Where a fetch starts. The broker refuses it if the leader epoch is not the current one."""
+
+    leader_epoch: int
+    offset: int
+
+
+class PartitionData(NamedTuple):
+    """One partition's share of a fetch response."""
+
     error: int
-    end_offset: int
+    end_offset: int  # the high watermark
     stable_offset: int
     log_start: int
-    aborted: list[tuple[int, int]] | None  # producer and first offset
-    data: bytes | memoryview | None
+    aborted: list[tuple[int, int]] | None  # each aborted transaction's producer and first offset
+    data: bytes | memoryview | None  # record batches
 
 
 def _per_partition(*fields: tuple[str, Any]) -> tuple[str, Array]:
     return "topics", Array(("topic", _TEXT), ("partitions", Array(*fields)))
 
 
-# aiokafka has no request that tells leader epochs, and without them a truncated log goes unnoticed.
+# Metadata v7 and OffsetForLeaderEpoch v2, which aiokafka lacks. Without leader epochs a truncated log goes unnoticed.
 class _MetadataResponse(Response):
     API_KEY, API_VERSION = 3, 7  # pyright: ignore
     _PARTITIONS = Array(
@@ -95,10 +107,10 @@ class _EpochEndRequest(RequestStruct):
 
 
 class Connection:
-    """A broken or silent connection raises UnavailableError. A refused login or topic raises FatalError."""
+    """A logged-in connection. If it breaks or is silent, UnavailableError is raised; for a refusal, FatalError."""
 
-    def __init__(self, exchange: Exchange, client_id: str, versions: Mapping[int, tuple[int, int]]) -> None:
-        self._exchange, self._client_id, self._versions = exchange, client_id, versions
+    def __init__(self, frames: FrameProtocol, client_id: str, versions: Mapping[int, tuple[int, int]]) -> None:
+        self._frames, self._client_id, self._versions = frames, client_id, versions
 
     async def leaders(self, partitions: Collection[Partition]) -> tuple[list[Address], dict[Partition, Leader | int]]:
         """All live brokers, and each partition's leader, or the error for having none. It creates no topic."""
@@ -118,36 +130,37 @@ class Connection:
         }
 
     async def fetch(
-        self, positions: Mapping[Partition, tuple[int, int]], wait_ms: int, most_bytes: int, partition_bytes: int
-    ) -> dict[Partition, Fetched]:
-        """Takes a leader epoch and an offset per partition. The first batch found comes whole, whatever its size."""
+        self, positions: Mapping[Partition, FetchPosition], wait_ms: int, most_bytes: int, partition_bytes: int
+    ) -> dict[Partition, PartitionData]:
+        """Fetches committed records. The first batch that the broker finds comes whole, whatever its size."""
         topics = _by_topic({key: (*position, -1, partition_bytes) for key, position in positions.items()})
         request = FetchRequest_v10(_CONSUMER, wait_ms, 1, most_bytes, _READ_COMMITTED, *_NO_SESSION, topics, [])
         response = await self._send(request)
         if response.error_code:
-            raise UnavailableError(read_failures.error_text(response.error_code))
+            raise UnavailableError(error_text(response.error_code))
         fetched = {}
         for topic, partitions in response.topics:
             for number, error, *fields in partitions:
                 _check_access(topic, error)
-                fetched[Partition(topic, number)] = Fetched(error, *fields)
+                fetched[Partition(topic, number)] = PartitionData(error, *fields)
         return fetched
 
     async def log_start(self, partition: Partition) -> tuple[int, int]:
-        """An error, such as when this broker no longer leads the partition, or else 0 and the offset."""
+        """An error code, which is 0 for none, and the first offset that the log still holds."""
         response = await self._send(OffsetRequest_v2(_CONSUMER, _READ_COMMITTED, _by_topic({partition: (_EARLIEST,)})))
         [(_, [(_, error, _, offset)])] = response.topics
         _check_access(partition.topic, error)
         return error, offset
 
     async def epoch_end(self, partition: Partition, current_epoch: int, epoch: int) -> tuple[int, int]:
-        """An error, or else 0 and the offset at which `epoch` ends in the leader's log, which is -1 if it never was."""
+        """An error code, and the offset at which `epoch` ends in the leader's log, or -1 if that has no such epoch."""
         response = await self._send(_EpochEndRequest(_by_topic({partition: (current_epoch, epoch)})))
         [(_, [(error, _, _, offset)])] = response.topics
         _check_access(partition.topic, error)
         return error, offset
 
     async def _send(self, request: RequestStruct) -> Any:
+        """Sends one request, if the broker speaks its version, and returns the decoded response."""
         oldest, newest = self._versions.get(request.API_KEY, (0, -1))
         if not oldest <= request.API_VERSION <= newest:
             raise FatalError(
@@ -156,7 +169,7 @@ class Connection:
             )
         header = request.build_request_header(correlation_id=0, client_id=self._client_id)
         async with asyncio.timeout(_REQUEST_TIMEOUT_S):
-            frame: Any = await self._exchange.ask(header.encode() + request.encode())
+            frame: Any = await self._frames.request(header.encode() + request.encode())
         try:
             request.parse_response_header(frame)
             return request.RESPONSE_TYPE.decode(frame)
@@ -166,6 +179,7 @@ class Connection:
 
 @asynccontextmanager
 async def connect(address: Address, options: ConnectionOptions) -> AsyncIterator[Connection]:
+    """Connects and logs in. A network error, here or in the `with` body, comes out as UnavailableError."""
     connection = AIOKafkaConnection(
         *address,
         client_id=options.client_id,
@@ -179,13 +193,13 @@ async def connect(address: Address, options: ConnectionOptions) -> AsyncIterator
         async with asyncio.timeout(_CONNECT_TIMEOUT_S):
             _, writer = await connection.connect()
         transport: Any = writer.transport
-        yield Connection(Exchange(transport), options.client_id, connection._versions)
+        yield Connection(FrameProtocol(transport), options.client_id, connection._versions)
     except (OSError, errors.KafkaError) as error:
         cause = error.__cause__ or error
         if isinstance(error, _LOGIN_ERRORS) or (
             isinstance(cause, ssl.SSLError) and re.search("CERTIFICATE|UNKNOWN_CA", cause.reason or "")
         ):
-            raise read_failures.login_failed(cause) from None
+            raise login_failed(cause) from None
         what = "does not answer" if isinstance(cause, TimeoutError) else f"can't be reached: {cause!r}"
         raise UnavailableError(f"the broker at {address.host}:{address.port} {what}") from None
     finally:
@@ -196,11 +210,11 @@ async def connect(address: Address, options: ConnectionOptions) -> AsyncIterator
 
 
 def _by_topic(fields: Mapping[Partition, tuple[int, ...]]) -> list[tuple[str, list[tuple[int, ...]]]]:
-    """Keeps the order, which is the order in which the broker spends a fetch's bytes."""
+    """Nests partitions under topics, as requests do. It keeps their order, in which the broker fills a fetch."""
     runs = groupby(fields, lambda partition: partition.topic)
     return [(topic, [(partition.number, *fields[partition]) for partition in run]) for topic, run in runs]
 
 
 def _check_access(topic: str, error: int) -> None:
     if error == errors.TopicAuthorizationFailedError.errno:
-        raise read_failures.not_authorized(topic)
+        raise not_authorized(topic)

@@ -41,7 +41,7 @@ class Address(NamedTuple):
 
 
 def unsupported_properties(kafka: Mapping[str, str]) -> list[str]:
-    """The names of the properties, or of those with values, that the block reader can't honour."""
+    """The properties that the block reader can't honour, either at all or with the value that they have."""
     return [
         name
         for name, value in kafka.items()
@@ -52,6 +52,8 @@ def unsupported_properties(kafka: Mapping[str, str]) -> list[str]:
 
 @dataclass(frozen=True, slots=True)
 class ConnectionOptions:
+    """The brokers, TLS context and SASL login that the properties under `kafka:` describe."""
+
     bootstrap: list[Address]
     client_id: str
     security_protocol: str

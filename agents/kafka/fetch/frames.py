@@ -10,7 +10,7 @@ _LARGEST_COPY_BYTES = 1 << 15  # the protocol's longest string
 
 
 class Frame:
-    """Reads like a binary file, except that a large piece comes as a view and not as a copy."""
+    """One response. It reads like a binary file, except that a large piece comes as a view and not as a copy."""
 
     def __init__(self, data: memoryview) -> None:
         self._rest = data
@@ -20,7 +20,7 @@ class Frame:
         return piece if size > _LARGEST_COPY_BYTES else piece.tobytes()
 
 
-class Exchange(asyncio.BufferedProtocol):
+class FrameProtocol(asyncio.BufferedProtocol):
     """Takes over a connected transport, for one request at a time. asyncio's streams would copy each byte thrice."""
 
     def __init__(self, transport: asyncio.Transport) -> None:
@@ -30,17 +30,18 @@ class Exchange(asyncio.BufferedProtocol):
         self._response: asyncio.Future[Frame] | None = None
         transport.set_protocol(self)
 
-    async def ask(self, request: bytes) -> Frame:
+    async def request(self, body: bytes) -> Frame:
         if self._transport.is_closing():
             raise ConnectionError("the connection is closed")
         self._response = asyncio.get_running_loop().create_future()
-        self._transport.write(len(request).to_bytes(_SIZE_BYTES) + request)
+        self._transport.write(len(body).to_bytes(_SIZE_BYTES) + body)
         return await self._response
 
     def get_buffer(self, sizehint: int) -> memoryview:
         return self._buffer[self._filled :]
 
     def buffer_updated(self, nbytes: int) -> None:
+        """The buffer alternates between the four bytes of a size and the frame of that size."""
         self._filled += nbytes
         if self._filled < len(self._buffer):
             return

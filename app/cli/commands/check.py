@@ -4,7 +4,9 @@ import logging
 
 import typer
 
-from ..terminal import ConfigFile, exit_statuses, start_logging
+from ..exits import exit_statuses
+from ..logs import start_logging
+from .options import ConfigFile
 
 
 def check(config: ConfigFile) -> None:

@@ -5,7 +5,9 @@ from typing import Annotated
 
 import typer
 
-from ..terminal import Listen, exit_statuses, start_logging, until_signalled
+from ..exits import exit_statuses, run_until_signalled, until_signalled
+from ..logs import start_logging
+from .options import Listen
 
 
 def demo(listen: Listen = None) -> None:
@@ -19,7 +21,6 @@ def demo(listen: Listen = None) -> None:
     start_logging(logging.WARNING)
     with until_signalled(), exit_statuses():
         from ...demo.run import run_demo
-        from ...worker.faust_app import run_until_signalled
 
         run_until_signalled(run_demo(listen))
 
@@ -37,6 +38,5 @@ def traffic(
     start_logging()
     with until_signalled():
         from ...demo.traffic import send_traffic
-        from ...worker.faust_app import run_until_signalled
 
         run_until_signalled(send_traffic({"bootstrap.servers": brokers}, topic))

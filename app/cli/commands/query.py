@@ -9,7 +9,8 @@ from urllib.parse import quote, urlencode, urlsplit
 import typer
 
 from ....agents.failures import FatalError
-from ..terminal import exit_statuses
+from ....config.printable import printable
+from ..exits import exit_statuses
 
 _TIMEOUT_S = 40  # a worker gives up on a query sooner
 
@@ -62,7 +63,7 @@ def query(
     pairs += [tuple(f"group.{pair}".split("=", 1)) for pair in group or ()]
     path = f"/api/v1/rankings/{quote(ranking, safe='', errors='replace')}/{endpoint}"
     with exit_statuses():
-        body = _get(_base(url), f"{path}?{urlencode(pairs, errors='replace')}", token)
+        body = _get(_base_url(url), f"{path}?{urlencode(pairs, errors='replace')}", token)
         _print(endpoint, body, as_json)
 
 
@@ -78,8 +79,8 @@ def _print(endpoint: str, body: bytes, as_json: bool) -> None:
     stdout_console().print(answer_table(endpoint, body))
 
 
-def _base(url: str) -> str:
-    """Takes the page's address as a browser shows it, too."""
+def _base_url(url: str) -> str:
+    """The worker's address as a URL with no query or fragment, so that one copied from a browser works too."""
     try:
         parts = urlsplit(url if "://" in url else f"http://{url}")
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and parts.username is None:
@@ -90,6 +91,7 @@ def _base(url: str) -> str:
 
 
 def _get(base: str, path: str, token: str | None) -> bytes:
+    """The body of a successful answer. Any other outcome raises an error that tells the user what to do."""
     from http.client import HTTPException
     from urllib.error import HTTPError
     from urllib.request import Request, urlopen
@@ -106,7 +108,7 @@ def _get(base: str, path: str, token: str | None) -> bytes:
             status, body = reply.status, reply.read()
     except (OSError, HTTPException, UnicodeError) as error:
         raise FatalError(f"can't reach {base}: {getattr(error, 'reason', error)}") from None
-    fields = _fields(body)
+    fields = _json_object(body)
     if status == 200 and "ranking" in fields:
         return body
     if status == 401:
@@ -114,13 +116,11 @@ def _get(base: str, path: str, token: str | None) -> bytes:
     if "error" not in fields:
         raise FatalError(f"{base} does not answer as topstream's API does (HTTP status {status})")
     if status in (400, 404) and fields.get("code") != "no_serve_role":
-        from ...render.tables import printable
-
         raise typer.BadParameter(printable(str(fields["error"])))
     raise FatalError(f"{base} answers {status}: {fields['error']}")
 
 
-def _fields(body: bytes) -> dict[str, Any]:
+def _json_object(body: bytes) -> dict[str, Any]:
     try:
         fields = json.loads(body)
     except ValueError:

@@ -5,7 +5,9 @@ from typing import Annotated
 
 import typer
 
-from ..terminal import ConfigFile, exit_statuses, start_logging
+from ..exits import exit_statuses
+from ..logs import start_logging
+from .options import ConfigFile
 
 
 def reset(
@@ -25,23 +27,20 @@ def reset(
         from ....agents.kafka.reset import refuse_while_counting, send_reset
         from ....agents.kafka.topics import missing_topics
         from ....agents.panes.lookup import look_up_ledger
-        from ....agents.wire.names import Names
         from ....config.loading import load_settings
 
         settings = load_settings(config)
-        names = Names(settings.id)
-        cluster = KafkaCluster(settings.kafka, names)
-        stored = {} if missing_topics(cluster, settings) else look_up_ledger(cluster, names).rankings
+        cluster = KafkaCluster(settings)
+        stored = {} if missing_topics(cluster) else look_up_ledger(cluster, cluster.names).rankings
         if ranking not in stored:
             known = f"there is history for {', '.join(stored)}" if stored else "none has any"
             raise typer.BadParameter(f"no ranking of this name has history under the id {settings.id}; {known}")
-        refuse_while_counting(cluster, names, stored[ranking].definition)
+        source = stored[ranking].definition.source
+        refuse_while_counting(cluster, source)
         if not yes:
-            typer.confirm(
-                f"Delete all history and snapshots of {ranking} under the id {settings.id}?", abort=True, err=True
-            )
-            refuse_while_counting(cluster, names, stored[ranking].definition)
-        send_reset(cluster, settings, ranking)
-        typer.echo(
-            f"{ranking} is reset. Merge deletes it when it next runs; counting goes on with unread events.", err=True
-        )
+            question = f"Delete all history and snapshots of {ranking} under the id {settings.id}?"
+            typer.confirm(question, abort=True, err=True)
+            refuse_while_counting(cluster, source)  # a worker may have started meanwhile
+        send_reset(cluster, ranking)
+        outcome = f"{ranking} is reset. Merge deletes it when it next runs; counting goes on with unread events."
+        typer.echo(outcome, err=True)

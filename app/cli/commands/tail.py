@@ -7,7 +7,9 @@ from typing import Annotated
 
 import typer
 
-from ..terminal import ConfigFile, exit_statuses, start_logging, until_signalled
+from ..exits import exit_statuses, until_signalled
+from ..logs import start_logging
+from .options import ConfigFile
 
 _RECENT_OFFSETS = 2000
 
@@ -30,7 +32,6 @@ def tail(
     start_logging(logging.WARNING)
     with until_signalled(), exit_statuses():
         from ....agents.kafka.cluster import KafkaCluster
-        from ....agents.wire.names import Names
         from ....config.loading import load_settings
         from ...render.live import LiveTables
         from ...render.subscription import follow_snapshots
@@ -38,13 +39,12 @@ def tail(
         settings = load_settings(config)
         if ranking is not None and ranking not in settings.rankings:
             raise typer.BadParameter(f"the rankings are {', '.join(settings.rankings)}", param_hint="RANKING")
-        names = Names(settings.id)
-        reach = 0 if new else None if as_json else _RECENT_OFFSETS
-        with closing(follow_snapshots(KafkaCluster(settings.kafka, names), names, ranking, reach)) as batches:
+        cluster, look_back = KafkaCluster(settings), 0 if new else None if as_json else _RECENT_OFFSETS
+        with closing(follow_snapshots(cluster, cluster.names, ranking, look_back)) as polls:
             if as_json:
-                for batch in batches:
-                    sys.stdout.buffer.writelines(value + b"\n" for value in batch)
+                for snapshots in polls:
+                    sys.stdout.buffer.writelines(snapshot + b"\n" for snapshot in snapshots)
                     sys.stdout.buffer.flush()
-            with LiveTables(f"{names.snapshots}  ·  Ctrl-C ends") as tables:
-                for batch in batches:
-                    tables.show(batch)
+            with LiveTables(f"{cluster.names.snapshots}  ·  Ctrl-C ends") as tables:
+                for snapshots in polls:
+                    tables.show(snapshots)

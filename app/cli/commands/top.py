@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, Literal
 import typer
 
 from ....agents.failures import FatalError
+from ....config.printable import printable
+from ..exits import abandon_stdout, exit_statuses
 from ..process import quick_start, reuse_freed_memory
-from ..terminal import abandon_stdout, exit_statuses
 
 if TYPE_CHECKING:
     from ....agents.offline.job import OfflineJob
@@ -79,12 +80,14 @@ def top(
         _print(job.snapshots(clock.time_ns() // 10**6), as_json)
         is_complete = True
     if is_complete or job.tally.rejected:
-        _report([*job.notes, job.tally.summary().replace("the time's format", "--time-format")])
+        for line in *job.notes, job.tally.summary().replace("the time's format", "--time-format"):
+            print(printable(line), file=sys.stderr)
     if job.tally.rejected == job.tally.read > 0:
         raise typer.Exit(1)
 
 
 def _read(job: "OfflineJob", names: list[str], blocks_of: Callable[[str, BinaryIO], Iterator["EventBlock"]]) -> None:
+    """Feeds the files to the job, in order, and shows the progress."""
     name = ""
     try:
         sizes = [0 if (name := it) == "-" else Path(name).stat().st_size for it in names]
@@ -117,7 +120,7 @@ def _waking_up() -> Iterator[None]:
 
 @contextmanager
 def _progress(total_bytes: int | None) -> Iterator[Callable[[int, int], None]]:
-    """Takes the bytes and the records read so far. A pipe has no total."""
+    """A progress bar on a terminal, as a function to call with the bytes and the records read so far."""
     if not sys.stderr.isatty():
         yield lambda _, __: None
         return
@@ -136,12 +139,12 @@ def _print(snapshots: Iterator["Encoded"], as_json: bool) -> None:
             sys.stdout.buffer.writelines(snapshot.json + b"\n" for snapshot in snapshots)
         else:
             from ....agents.wire.snapshots import read_snapshot
-            from ...render.tables import snapshot_table, stdout_console
+            from ...render.tables import SnapshotTable, stdout_console
 
             console = stdout_console()
             for index, snapshot in enumerate(snapshots):
                 with console.capture() as table:  # rich itself would exit on a closed pipe
-                    console.print(snapshot_table(read_snapshot(snapshot.json)))
+                    console.print(SnapshotTable(read_snapshot(snapshot.json)))
                 sys.stdout.write("\n" * (index > 0) + table.get())
         sys.stdout.flush()
     except BrokenPipeError:
@@ -149,8 +152,3 @@ def _print(snapshots: Iterator["Encoded"], as_json: bool) -> None:
     except OSError as error:
         abandon_stdout()
         raise FatalError(f"standard output: {error.strerror}") from None
-
-
-def _report(lines: list[str]) -> None:
-    for line in lines:
-        print("".join(it if it.isprintable() else ascii(it)[1:-1] for it in line), file=sys.stderr)

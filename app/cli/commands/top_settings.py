@@ -23,7 +23,7 @@ _NEEDS = {"window": "time", "time_format": "time", "timezone": "time", "step": "
 
 
 def job_settings(given: dict[str, Any]) -> tuple[Source, Ranking, FileOptions]:
-    """`given` has the options by their Python names. Raises SettingsError."""
+    """Builds and validates settings from the options, given by their Python names. Raises SettingsError."""
     options = _file_options(given)
     given = {name: value for name, value in given.items() if value is not None and (name, value) != ("window", "all")}
     for name, needed in _NEEDS.items():
@@ -42,6 +42,7 @@ def job_settings(given: dict[str, Any]) -> tuple[Source, Ranking, FileOptions]:
 
 
 def _file_options(given: dict[str, Any]) -> FileOptions:
+    """The options that say how files are read. Those that contradict each other are refused."""
     format, encoding = given["format"], given["encoding"]
     delimiter = "\t" if given["delimiter"] in ("\\t", "tab") else given["delimiter"]
     if format == "text" and not given["pattern"]:
@@ -65,7 +66,7 @@ def _terms(name: str, texts: list[str]) -> list[Any]:
 
 
 def _where(texts: list[str]) -> dict[str, Any]:
-    """All conditions must hold, also two on one field."""
+    """Joins all `--where` options into one `where` setting. All must hold, even two on the same field."""
     where: dict[str, dict[str, Any]] = {}
     for text in texts:
         for path, condition in (_yaml("where", text) if text.lstrip().startswith("{") else _comparison(text)).items():
@@ -80,6 +81,7 @@ def _where(texts: list[str]) -> dict[str, Any]:
 
 
 def _comparison(text: str) -> dict[str, Any]:
+    """The `where` setting for one condition such as `status>=500`."""
     if not (match := _COMPARISON.fullmatch(text)):
         raise _usage("where", "should be as status=200, 'status>=500' (in quotes) or '{status: {lt: 500}}'")
     path, operator, written = (part.strip() for part in match.groups())
@@ -107,6 +109,7 @@ def _yaml(name: str, text: str) -> Any:
 
 
 def _as_option(problem: str) -> str:
+    """Rewrites a problem with a setting so that it names the option that the user typed."""
     setting = re.match(r"(time|window)\.\w+|\w*", problem)
     assert setting
     option = _OPTION_OF_SETTING.get(setting[0], setting[0].replace("_", "-"))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from confluent_kafka import Producer
 
 from topstream.agents.kafka.readers import open_event_reader
+from topstream.config.settings import Settings
 
 HEADERS = ("trace", "a-name-of-more-than-sixteen-bytes")
 
@@ -21,7 +22,9 @@ class Record(NamedTuple):
 
 def open_reader(kind, kafka):
     kafka = {"bootstrap.servers": kafka} if isinstance(kafka, str) else kafka
-    return open_event_reader(kafka, group_id="readers", keys=True, headers=HEADERS, prefer_blocks=kind == "blocks")
+    return open_event_reader(
+        Settings.model_construct(id="readers", kafka=kafka, reader=kind), keys=True, headers=HEADERS
+    )
 
 
 def records_of(block):

@@ -20,9 +20,10 @@ from tests.agents.kafka.encoding import (
     varint,
 )
 from tests.agents.kafka.reading import HEADERS, Record, records_in
-from topstream.agents.kafka.fetch.batches import Batches, BlockMaker
+from topstream.agents.kafka.fetch.batches import BatchQueue, BlockMaker
+from topstream.agents.kafka.fetch.connection import PartitionData
 from topstream.agents.kafka.fetch.damage import after_damage
-from topstream.agents.kafka.read_failures import DAMAGED, MALFORMED, NOT_UNPACKED, OLD_FORMAT, RECORD_TOO_LARGE
+from topstream.agents.kafka.read_rules import DAMAGED, MALFORMED, NOT_UNPACKED, OLD_FORMAT, RECORD_TOO_LARGE, Missed
 from topstream.agents.wire.blocks import Partition
 
 nullable = st.none() | st.binary(max_size=20) | st.just(b"long" * 50)
@@ -52,8 +53,12 @@ def logs(draw):
     return log
 
 
+def queue_of(data, offset=0, aborted=()):
+    return BatchQueue(Partition("topic", 0), offset, PartitionData(0, 2**50, 2**50, 0, aborted, data), Missed(3))
+
+
 def damage_in(data):
-    return Batches(Partition("topic", 0), data, 0, 2**50).damage
+    return queue_of(data).damage
 
 
 def unreadable_in(blocks):
@@ -61,7 +66,7 @@ def unreadable_in(blocks):
 
 
 def blocks_of(data, offset=0, aborted=(), keys=True):
-    batches = Batches(Partition("topic", 0), data, offset, 2**50, aborted, missed=3)
+    batches = queue_of(data, offset, aborted)
     maker = BlockMaker(keys=keys, headers=HEADERS)
     blocks = [maker.take_block(batches)]
     while len(batches):

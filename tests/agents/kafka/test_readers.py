@@ -14,7 +14,8 @@ from tests.agents.kafka.encoding import encode_batch, encode_record
 from tests.agents.kafka.reading import HEADERS, Writer, numbered, open_reader, read_for, read_until, records_in
 from tests.support.brokers import wait_until
 from topstream.agents.failures import AbortedError
-from topstream.agents.kafka import message_reader, read_failures
+from topstream.agents.kafka import read_rules
+from topstream.agents.kafka.consume import message_reader
 from topstream.agents.wire.blocks import Partition
 
 
@@ -241,7 +242,7 @@ def test_batches_that_are_damaged_on_disk_are_passed_over(broker, reader, victim
     lost = [offset for offset in range(3, 40) if offset // 10 in victims]
     assert [record.offset for record in records_in(blocks)] == [at for at in range(3, 40) if at not in lost]
     assert [first + n for first, count, _ in unreadable_in(blocks) for n in range(count)] == lost
-    assert {batch.reason for batch in unreadable_in(blocks)} == {read_failures.DAMAGED}
+    assert {batch.reason for batch in unreadable_in(blocks)} == {read_rules.DAMAGED}
     assert reader.trouble is None
 
 
@@ -259,17 +260,17 @@ def bombed(broker):
 def test_batches_that_unpack_to_too_much_are_passed_over(reader, bombed):
     blocks = read(reader, bombed, 0, 11)
     assert [(record.offset, record.value) for record in records_in(blocks)] == [(at, b"small") for at in (0, 7, 10)]
-    assert unreadable_in(blocks) == [(*span, read_failures.NOT_UNPACKED) for span in [(1, 6), (8, 1), (9, 1)]]
+    assert unreadable_in(blocks) == [(*span, read_rules.NOT_UNPACKED) for span in [(1, 6), (8, 1), (9, 1)]]
 
 
 @pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "zstd"])
 def test_an_oversized_record_is_passed_over_and_its_neighbours_are_not(broker, reader, codec):
     [partition] = new_partitions(broker)
     before, after = [encode_record(0, b"before")], [encode_record(2, b"after")]
-    append_batch(broker, partition, spaces_batch(read_failures.MAX_RECORD_BYTES + 1, codec, 0, before, after))
+    append_batch(broker, partition, spaces_batch(read_rules.MAX_RECORD_BYTES + 1, codec, 0, before, after))
     blocks = read(reader, partition, 0, 3)
     assert [record.value for record in records_in(blocks)] == [b"before", b"after"]
-    assert unreadable_in(blocks) == [(1, 1, read_failures.RECORD_TOO_LARGE)]
+    assert unreadable_in(blocks) == [(1, 1, read_rules.RECORD_TOO_LARGE)]
 
 
 def test_reading_creates_no_topic(broker, reader):

@@ -9,7 +9,7 @@ import pytest
 from tests.agents.kafka.reading import Writer, numbered, open_reader, read_for, read_until, records_in
 from tests.support import proxy
 from tests.support.brokers import wait_until
-from topstream.agents.kafka import read_failures
+from topstream.agents.kafka import read_rules
 from topstream.agents.wire.blocks import Partition
 
 
@@ -21,7 +21,7 @@ def partition(proxied_broker):
 @pytest.fixture
 def with_both(proxied_broker, monkeypatch):
     """Calls a function with each reader, at the same time, and returns the results."""
-    monkeypatch.setattr(read_failures, "LONG_SILENCE_S", 3)
+    monkeypatch.setattr(read_rules, "LONG_SILENCE_S", 3)
     with ExitStack() as stack:
         kinds = ("blocks", "messages")
         readers = [stack.enter_context(closing(open_reader(kind, proxied_broker.address))) for kind in kinds]

@@ -10,7 +10,7 @@ from tests.agents.serve.rig import DAY, HOUR, MINUTE, OPENAPI, T0, Rig
 from tests.support.oracle import identity
 from topstream.agents.wire.snapshots import Snapshot
 from topstream.app.http import api
-from topstream.app.http.parameters import readings, time_ms
+from topstream.app.http.parameters import interpretations, time_ms
 from topstream.sketches.items.codec import decode
 from topstream.sketches.windows import MAX_TIME_MS, MIN_TIME_MS, iso_time
 
@@ -170,13 +170,13 @@ def test_a_printed_time_reads_back(moment_ms):
 
 
 @given(st.recursive(st.none() | st.booleans() | st.integers() | st.text(), st.lists, max_leaves=4), st.text())
-def test_readings_are_the_json_value_first_and_the_text_last(item, text):
-    assert identity(decode(readings(json.dumps(item))[0])) == identity(item)
-    assert decode(readings(text)[-1]) == text
+def test_interpretations_are_the_json_value_first_and_the_text_last(item, text):
+    assert identity(decode(interpretations(json.dumps(item))[0])) == identity(item)
+    assert decode(interpretations(text)[-1]) == text
 
 
 def test_deep_nesting_is_text():
-    assert [len(readings("[" * depth + "]" * depth)) for depth in (17, 18, 4000)] == [2, 1, 1]
+    assert [len(interpretations("[" * depth + "]" * depth)) for depth in (17, 18, 4000)] == [2, 1, 1]
 
 
 def test_the_default_range_has_begun_and_is_a_whole_hopping_window(tmp_path):

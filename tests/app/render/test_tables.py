@@ -8,7 +8,7 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from topstream.agents.wire.snapshots import Snapshot
-from topstream.app.render.tables import item_text, snapshot_table, stdout_console
+from topstream.app.render.tables import SnapshotTable, item_text, stdout_console
 from topstream.sketches.space_saving.ranked import Entry
 
 SCALARS = st.none() | st.booleans() | st.integers() | st.text(st.characters()) | st.text('0123.e-" []nul', max_size=5)
@@ -26,7 +26,7 @@ def exact(item, count=1):
 
 def printed(shown, width=80, encoding="utf-8"):
     stream = io.TextIOWrapper(io.BytesIO(), encoding)
-    Console(file=stream, width=width).print(snapshot_table(shown))
+    Console(file=stream, width=width).print(SnapshotTable(shown))
     return stream.buffer.getvalue().decode(encoding)
 
 
@@ -58,7 +58,7 @@ def test_a_long_item_is_folded_and_never_cut(width, letter):
 
 
 def test_in_a_pipe_an_item_stays_on_one_line(capsys):
-    stdout_console().print(snapshot_table(snapshot(exact("x" * 5000))))
+    stdout_console().print(SnapshotTable(snapshot(exact("x" * 5000))))
     assert "x" * 5000 in capsys.readouterr().out
 
 

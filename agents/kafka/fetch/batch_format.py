@@ -171,9 +171,10 @@ def committed_batches(
     return table[:, :kept].copy(), max(offset, next_offset), in_order
 
 
-@compiled
-def _find_headers(at: int, end: int, count: int, names: Bytes, name_offsets: Ints, starts: Ints, sizes: Ints) -> int:
-    """Notes the address and size of the last value of each wanted header. Returns the address after all headers."""
+@inlined
+def _find_headers(at: int, end: int, names: Bytes, name_offsets: Ints, starts: Ints, sizes: Ints, record: int) -> int:
+    """Notes where the last value of each wanted header of a record lies. Returns the address after all its headers."""
+    count, at = _varint(at, end)
     while count > 0 and at <= end:
         count -= 1
         name, name_size, at = _sized(at, end)
@@ -181,7 +182,7 @@ def _find_headers(at: int, end: int, count: int, names: Bytes, name_offsets: Int
         for wanted in range(len(name_offsets) - 1):
             first, stop = name_offsets[wanted], name_offsets[wanted + 1]
             if name_size == stop - first and same_bytes(name, address_of(names) + first, name_size):
-                starts[FIRST_HEADER + wanted], sizes[FIRST_HEADER + wanted] = value, value_size
+                starts[FIRST_HEADER + wanted, record], sizes[FIRST_HEADER + wanted, record] = value, value_size
     return at
 
 
@@ -223,9 +224,7 @@ def split_records(
         delta, at = _varint(at, end)
         starts[KEY, found], sizes[KEY, found], at = _sized(at, end)
         starts[VALUE, found], sizes[VALUE, found], at = _sized(at, end)
-        header_count, at = _varint(at, end)
-        if header_count > 0:
-            at = _find_headers(at, end, header_count, names, name_offsets, starts[:, found], sizes[:, found])
+        at = _find_headers(at, end, names, name_offsets, starts, sizes, found)
         if at != end or not least_delta <= delta <= _int32(batch + _LAST_DELTA):
             status = MALFORMED
             break

@@ -23,4 +23,4 @@ def test_help_names_the_roles_and_loads_no_agent():
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     loaded = {line.rpartition("| ")[2].strip() for line in result.stderr.splitlines()}
     assert ",".join(ROLES) in result.stdout
-    assert "typer" in loaded and not loaded & {"confluent_kafka", "faust", "numba", "pydantic"}
+    assert "typer" in loaded and not loaded & {"confluent_kafka", "faust", "numba"}

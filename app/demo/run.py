@@ -1,12 +1,13 @@
 """The whole product in one process, on the broker that librdkafka has built in.
 
-That broker speaks Kafka's protocol, but has no compaction, no fencing and no topic settings.
+That broker speaks Kafka's protocol, but has no compaction, no fencing, no topic settings and no controller.
 """
 
 import asyncio
 import math
 import os
 import tempfile
+from collections.abc import Collection
 from contextlib import closing
 from importlib.resources import as_file, files
 from pathlib import Path
@@ -17,6 +18,7 @@ from ...agents.kafka.cluster import KafkaCluster
 from ...agents.kafka.properties import producer_properties
 from ...agents.kafka.topics import OurTopics, plan_topics
 from ...agents.kafka.transactions import RecordLimit
+from ...agents.runtime.ports import NO_TOPIC_ID
 from ...config.loading import load_settings
 from ...sketches.windows import DAY_MS
 from ..render.live import LiveTables
@@ -24,6 +26,13 @@ from ..render.subscription import follow_snapshots
 from ..worker.roles import ROLES
 from ..worker.service import Worker
 from .traffic import FLOOD_CYCLE_S, FLOOD_S, send_traffic
+
+
+class _BuiltInCluster(KafkaCluster):
+    """The built-in broker. Only a controller tells topic ids, so its topics have none, as before Kafka 2.8."""
+
+    def topic_ids(self, topics: Collection[str]) -> dict[str, str]:
+        return dict.fromkeys(topics, NO_TOPIC_ID)
 
 
 async def run_demo(listen: str | None) -> None:
@@ -44,7 +53,8 @@ async def run_demo(listen: str | None) -> None:
             flood = f"a flood starts after {FLOOD_S.start} s, and every {FLOOD_CYCLE_S} s"
             tables.set_heading(f"topstream demo  ·  {address}  ·  {flood}  ·  Ctrl-C ends")
 
-        worker = Worker(settings.model_copy(update={"data_dir": Path(folder)}), ROLES, _topics_as_they_are)
+        settings = settings.model_copy(update={"data_dir": Path(folder)})
+        worker = Worker(settings, ROLES, _topics_as_they_are, _BuiltInCluster(settings))
         parts = worker.run(announce), send_traffic(settings.kafka, topic), _show(KafkaCluster(settings), tables)
         tasks = [asyncio.create_task(part) for part in parts]
         try:

@@ -39,10 +39,16 @@ class Worker(mode.Service):
 
     logger = faust_app.SERVICE_LOGGER
 
-    def __init__(self, settings: Settings, roles: Collection[str], prepare: Prepare = prepare_topics) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        roles: Collection[str],
+        prepare: Prepare = prepare_topics,
+        cluster: KafkaCluster | None = None,
+    ) -> None:
         super().__init__()
         self._settings, self._prepare, self._roles = settings, prepare, [role for role in ROLES if role in roles]
-        self._names, self._cluster, metrics = Names(settings.id), KafkaCluster(settings), Metrics()
+        self._names, self._cluster, metrics = Names(settings.id), cluster or KafkaCluster(settings), Metrics()
         self._app = faust_app.make_app(settings.id, settings.http)
         self._topics: OurTopics | None = None  # until they are set up
         self._changes_seen = 0

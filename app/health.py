@@ -12,10 +12,10 @@ from ..agents.runtime.lag import Lag
 logger = logging.getLogger(__name__)
 
 KAFKA = "the connection to Kafka"
-HICCUP_MS = 3000  # a new topic or a new leader is not worth a warning
+_HICCUP_MS = 3000  # a new topic or a new leader is not worth a warning
 STALLED_MS = 30_000  # longer than taking over from a killed worker takes
 _BEHIND_MS = 20_000
-_LASTING_MS = 8_000  # longer than electing a leader takes, or noticing that all of Kafka is down
+LASTING_MS = 8_000  # longer than electing a leader takes, or noticing that all of Kafka is down
 
 
 @dataclass
@@ -56,14 +56,14 @@ class Health:
     def review_inputs(self) -> None:
         """Logs each agent that can't read or stays behind. Call it every few seconds."""
         now_ms = self._clock()
-        is_outage = not self.kafka_up or self._since(self._kafka_up_since_ms) < _LASTING_MS  # which has its own line
+        is_outage = not self.kafka_up or self._since(self._kafka_up_since_ms) < LASTING_MS  # which has its own line
         for agent, each in list(self._inputs.items()):
             cause, behind_ms = each.trouble(), each.lag.behind_ms
             each.failing_since_ms = (each.failing_since_ms or now_ms) if cause else None
             each.behind_since_ms = (each.behind_since_ms or now_ms) if behind_ms > self._behind_ms else None
-            if not is_outage and self._since(each.failing_since_ms) > _LASTING_MS:
+            if not is_outage and self._since(each.failing_since_ms) > LASTING_MS:
                 logger.warning("%s can't read: %s", agent, cause)
-            if not is_outage and self._since(each.behind_since_ms) > _LASTING_MS // 2:
+            if not is_outage and self._since(each.behind_since_ms) > LASTING_MS // 2:
                 logger.warning("%s is %d s behind its input", agent, behind_ms // 1000)
 
     def heartbeat(self, name: str) -> Heartbeat:
@@ -83,7 +83,7 @@ class Health:
         self._metrics.kafka_up.set(1)
 
     def kafka_failed(self, cause: str) -> None:
-        if not self._outage_logged and self._clock() - self._kafka_heard_ms > HICCUP_MS:
+        if not self._outage_logged and self._clock() - self._kafka_heard_ms > _HICCUP_MS:
             logger.warning("Waiting: %s", cause, extra={"once": True})
             self._outage_logged = True
         self.kafka_up = False
@@ -96,7 +96,7 @@ class Health:
     def reasons_not_ready(self) -> list[str]:
         outage = [] if self.kafka_up else ["Kafka can't be reached"]
         awaited = [f"waiting for {what}" for what, done in self._awaited.items() if not done()]
-        return outage + awaited + self._stalls() + self._read_failures(_LASTING_MS)
+        return outage + awaited + self._stalls() + self._read_failures(LASTING_MS)
 
     def _stalls(self) -> list[str]:
         last_ms = {agent: progress_ms() for agent, progress_ms in dict(self._progress_ms).items()}

@@ -14,7 +14,7 @@ from ..wire.definition import Definition
 from ..wire.keys import NO_GROUP, PaneKey, partition_of
 from ..wire.messages import Partial
 
-_FULL_BYTES = 16 * 2**20
+FULL_BYTES = 16 * 2**20
 _FIRST_TRY_BYTES = 2 * 2**20
 _ROW_BYTES = 24
 _ROWS_PER_COUNTER = 4  # with fewer, taking a sketch up again would cost more than its rows do
@@ -38,7 +38,7 @@ class PartialBuilder:
 
     @property
     def full(self) -> bool:
-        return self.size_bytes >= _FULL_BYTES
+        return self.size_bytes >= FULL_BYTES
 
     def add(self, rows: Rows) -> None:
         if len(rows.items):

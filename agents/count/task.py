@@ -16,7 +16,7 @@ from ..wire.blocks import Block, Partition
 from ..wire.definition import Definition
 from ..wire.messages import Outbox, Progress
 from ..wire.records import Record
-from .partials import PartialBuilder
+from .partials import FULL_BYTES, PartialBuilder
 from .progress import PartitionProgress
 from .rejects import reject_records, unreadable_record
 from .start import offset_label
@@ -25,7 +25,6 @@ logger = logging.getLogger(__name__)
 
 OUTCOMES = ("counted", "filtered", "rejected", "tombstone")
 
-_FULL_BYTES = 16 * 2**20
 _ROW_BYTES_PER_SENT_BYTE = 4  # rows usually shrink by more than this when they are sketched
 _RECORD_BYTES = 400  # what Python adds to a record's value
 _QUIET_REPORT_MS = 1000
@@ -90,7 +89,7 @@ class CountTask:
 
     @property
     def full(self) -> bool:
-        return self._bytes >= min(_FULL_BYTES, self._limits.flush_bytes)
+        return self._bytes >= min(FULL_BYTES, self._limits.flush_bytes)
 
     def has_news(self, now_ms: int) -> bool:
         """A flush is due now and then even with no events, because only reports move the time of an idle source."""

@@ -17,7 +17,7 @@ from ...agents.failures import UnavailableError
 from ...agents.runtime.clock import now_ms
 from ...agents.runtime.lag import Lag
 from ...agents.runtime.runner import Stamped
-from ..health import HICCUP_MS, Health
+from ..health import LASTING_MS, Health
 
 logger = logging.getLogger(__name__)
 
@@ -89,7 +89,7 @@ class PollLoop:
         try:
             return await asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)
         except UnavailableError as error:
-            lasts = not self._agent or now_ms() - self._agent.progress_ms > HICCUP_MS
+            lasts = not self._agent or now_ms() - self._agent.progress_ms > LASTING_MS
             if lasts and self._health.kafka_up:  # an outage of Kafka has its own line
                 logger.warning("%s is waiting: %s", self._name, error)
             await asyncio.sleep(_PAUSE_AFTER_FAILURE_S)

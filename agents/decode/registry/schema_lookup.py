@@ -82,14 +82,18 @@ class SchemaLookup(Generic[Compiled]):
         """Fetches each wanted schema. With many ids in doubt, it first gets the list of all, to rule out garbage."""
         answers = self._answers
         doubts = len(answers.in_doubt(self._wanted))
-        if doubts and doubts + len(answers.unknown) > _MOST_SINGLE_LOOK_UPS and not answers.asked_for_list:
+        needs_list = doubts > 0 and doubts + len(answers.unknown) > _MOST_SINGLE_LOOK_UPS
+        if needs_list and not answers.asked_for_list:
             listed = yield from self._registry.listed_ids()
+            if listed is None:  # a lost connection looks like a refusal, and doing without the list is dear
+                listed = yield from self._registry.listed_ids()
             # A list that lacks a schema which we have fetched is not complete, so it proves nothing.
             answers.listed = listed if listed is not None and listed >= self._cache.keys() else None
-            answers.asked_for_list = True
+            answers.asked_for_list = listed is not None
         self._wanted = answers.in_doubt(self._wanted)
         for schema_id in sorted(self._wanted):
             schema = yield from self._registry.schema(schema_id)
+            answers.asked_for_list |= needs_list  # the registry is up, so it was no outage that withheld the list
             if schema is None:
                 answers.unknown.add(schema_id)
             else:

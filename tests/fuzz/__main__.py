@@ -1,21 +1,14 @@
 """Runs fuzz targets side by side, each in a process of its own, so that a failure or a crash stops no other."""
 
 import argparse
-import faulthandler
-import logging
 import multiprocessing
 import os
 import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from traceback import format_exception
 
-from tests.fuzz.targets import TARGETS, fuzz
+from tests.fuzz.targets import TARGETS, fuzz, prepare_process
 from topstream.sketches.native.compiler import CHECKED
-
-
-def prepare_process():
-    faulthandler.enable()
-    logging.disable(logging.WARNING)  # of each reject
 
 
 def passes(target, seconds, seed):

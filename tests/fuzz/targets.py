@@ -1,5 +1,7 @@
 """Every fuzz target by name, and the loop that runs one."""
 
+import faulthandler
+import logging
 import random
 import time
 
@@ -23,6 +25,11 @@ TARGETS = {
     "batches": batch_cases,
     "pipeline": pipeline_cases,
 }
+
+
+def prepare_process():
+    faulthandler.enable()
+    logging.disable(logging.WARNING)  # of each reject
 
 
 def fuzz(target, seconds, seed=0):

@@ -18,8 +18,7 @@ FULL_BYTES = 16 * 2**20
 _FIRST_TRY_BYTES = 2 * 2**20
 _ROW_BYTES = 24
 _ROWS_PER_COUNTER = 4  # with fewer, taking a sketch up again would cost more than its rows do
-# Merge takes a partial whole, with the stored panes that it changes: this keeps that step small.
-_SKETCHES_PER_PARTIAL = 512
+_SKETCHES_PER_PARTIAL = 4096
 
 
 class PartialBuilder:
@@ -57,11 +56,10 @@ class PartialBuilder:
         partition_of_group = cache(lambda group: partition_of(self._definition.name, group, self._partitions))
         by_partition: defaultdict[int, list[tuple[Any, ...]]] = defaultdict(list)
         for key, counted in held.items():
-            by_partition[partition_of_group(key.group)].append(key + counted)
-        most = max(1, _SKETCHES_PER_PARTIAL // len(self._definition.windows.panes_of(0)))
+            by_partition[partition_of_group(key.group)].append((key.pane, key.group, *counted))
         for partition, rows in by_partition.items():
-            for start in range(0, len(rows), most):
-                lists = zip(*rows[start : start + most], strict=True)
+            for start in range(0, len(rows), _SKETCHES_PER_PARTIAL):
+                lists = zip(*rows[start : start + _SKETCHES_PER_PARTIAL], strict=True)
                 yield partition, Partial(self._definition, now_ms, *map(list, lists))  # pyright: ignore
 
     def _start_empty(self) -> None:

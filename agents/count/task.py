@@ -91,6 +91,10 @@ class CountTask:
     def full(self) -> bool:
         return self._bytes >= min(FULL_BYTES, self._limits.flush_bytes)
 
+    @property
+    def urgent(self) -> bool:
+        return self.full
+
     def has_news(self, now_ms: int) -> bool:
         """A flush is due now and then even with no events, because only reports move the time of an idle source."""
         return bool(self._progress) and (bool(self._outcomes) or abs(now_ms - self._reported_ms) >= self._quiet_ms)

@@ -1,9 +1,10 @@
 """Alerts: an item fires when its lower bound in a window passes, and resolves when a later window closes below."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import compress, pairwise
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ...sketches.items.codec import decode
 from ...sketches.native.column import Column
@@ -17,12 +18,22 @@ from ..wire.keys import OVERFLOW_GROUP, WindowKey
 from ..wire.packing import pack, unpack
 from ..wire.records import Record
 from ..wire.snapshots import VERSION, Alert
+from .headroom import Headroom
 from .output import Output
 
 Firing = dict[bytes, int]  # for each item, the newest window in which it passed
 
 _FEWEST_EVENTS = 20
 _EVENTS_IN_A_SHARE = 5
+_ROUNDING_MARGIN = 1 - 1e-9
+
+
+class _Passing(NamedTuple):
+    """The items of a view that are over the threshold, and what the view must gain before another can be."""
+
+    items: list[bytes]
+    weight_left: float
+    events_left: float
 
 
 class Alerts:
@@ -37,16 +48,19 @@ class Alerts:
     def remember(self, amended: Iterable[View]) -> None:
         """Call it before late events reach the store: only what they push over the line is news."""
         for batch in batches(filter(self._is_past, amended)) if self._definition.alert else ():
-            for view, items in zip(batch, self._passing(batch), strict=True):
-                self._passed_before[view.key] = set(items)
+            for view, passing in zip(batch, self._passing(batch), strict=True):
+                self._passed_before[view.key] = set(passing.items)
 
-    def judge(self, batch: list[View], first_open: int) -> Iterator[Record]:
+    def judge(self, batch: list[View], first_open: int, headroom: Headroom) -> Iterator[Record]:
+        """Fires and resolves the alerts of these views, and notes the headroom that the open ones have left."""
         if not (self._definition.alert or self._state.firing):
             return
-        for view, items in zip(batch, self._passing(batch), strict=True):
+        for view, passing in zip(batch, self._passing(batch), strict=True):
             closed = view.window < first_open
-            if items or (closed and self._state.firing):
-                yield from self._judge(view, items, closed)
+            if passing.items or (closed and self._state.firing):
+                yield from self._judge(view, passing.items, closed)
+            if not closed:
+                headroom.note(view.key, passing.weight_left, passing.events_left)
 
     def resolve_all(self, group: bytes) -> Iterator[Record]:
         """For a ranking that is being deleted."""
@@ -80,21 +94,24 @@ class Alerts:
             yield from self._save(view.group, firing, old_size)
 
     def _is_past(self, view: View) -> bool:
-        return (view.window + 1, view.group) < self._closed_below
+        return WindowKey(view.window + 1, view.group) < self._closed_below
 
-    def _passing(self, batch: list[View]) -> list[list[bytes]]:
+    def _passing(self, batch: list[View]) -> list[_Passing]:
         if not self._definition.alert:
-            return [[] for _ in batch]
+            return [_Passing([], math.inf, 0) for _ in batch]
         at_least, share = self._definition.alert
         fewest = max(_FEWEST_EVENTS, _EVENTS_IN_A_SHARE / share) if share else 0
         # The overflow group adds up many groups, so its counts are nobody's.
         runs = [view.sketches if view.events >= fewest and view.group != OVERFLOW_GROUP else [] for view in batch]
-        capacity = self._definition.capacity
+        capacity, results = self._definition.capacity, []
         tops = top_runs(runs, capacity, 2 * capacity + 64, at_least, share)
         items, were_seen = tops.items.to_list(), (tops.lowers > 0).tolist()
-        return [
-            list(compress(items[start:stop], were_seen[start:stop])) for start, stop in pairwise(tops.runs.tolist())
-        ]
+        for at, (start, stop) in enumerate(pairwise(tops.runs.tolist())):
+            threshold = max(at_least, share * tops.totals[at]) * _ROUNDING_MARGIN
+            weight_left = threshold - tops.unlisted_max[at] if runs[at] else 0
+            passed = list(compress(items[start:stop], were_seen[start:stop]))
+            results.append(_Passing(passed, weight_left, fewest - batch[at].events))
+        return results
 
     def _announce(self, status: Literal["firing", "resolved"], view: View, items: list[bytes]) -> Iterator[Record]:
         if not items:

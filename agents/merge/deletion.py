@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Iterator
 
+from ..panes import prefixes
 from ..panes.ledger import RankingState
 from ..panes.rows import Kind
 from ..panes.store import ALL_NUMBERS
@@ -49,6 +50,7 @@ def erase(output: Output, state: RankingState) -> Generator[Record, None, bool]:
         return False
     for firing in store.deletions(Kind.FIRING, definition.name, ALL_NUMBERS):
         yield from Alerts(output, state).resolve_all(firing.key.group)
-    for kind in (Kind.FULL, Kind.PARTS):
+    prefixes.drop_before(store, definition.name)
+    for kind in (Kind.FULL, Kind.PARTS, Kind.DELTA):
         yield from output.write(store.deletions(kind, definition.name, ALL_NUMBERS))
     return True

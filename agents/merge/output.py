@@ -31,6 +31,8 @@ class Output:
     least_chunk_bytes: int
 
     def write(self, changes: Sequence[Change]) -> Iterator[Record]:
+        for change in changes:
+            change.revision = self.revision
         self.store.apply(changes)
         partition = Partition(self.names.panes, self.partition)
         return records_of(changes, partition, self.revision, self.value_bytes, self.least_chunk_bytes)

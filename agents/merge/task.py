@@ -51,6 +51,10 @@ class MergeTask:
 
     @property
     def full(self) -> bool:
+        return sum(each.waiting.size_bytes for each in self._partitions.values()) >= _FULL_BYTES
+
+    @property
+    def urgent(self) -> bool:
         return any(each.behind for each in self._partitions.values())
 
     def has_news(self, now_ms: int) -> bool:
@@ -63,7 +67,7 @@ class MergeTask:
         if block.partition.topic == self._outbox.topic:
             with self._merging.rebuilding_on_damage():
                 self._partitions[block.partition.number].fold(block, now_ms)
-            if sum(each.waiting.size_bytes for each in self._partitions.values()) >= _FULL_BYTES:
+            if self.full:
                 for each in self._partitions.values():
                     each.behind |= bool(each.waiting)
         elif block.partition in self._unrestored:
@@ -83,7 +87,8 @@ class MergeTask:
                 if cost >= budget:
                     self._partitions[number].behind = True
                     continue
-                cost += yield from self._partitions[number].flush(now_ms, min(_PARTITION_BUDGET, budget))
+                limit = min(_PARTITION_BUDGET, budget)
+                cost += yield from self._partitions[number].flush(now_ms, limit, min(limit, budget / len(due)))
                 self._flushed.append(number)
                 self._partitions[number] = self._partitions.pop(number)  # the others go first next time
 

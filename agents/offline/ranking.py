@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from ...config.settings import Ranking
 from ..count.partials import PartialBuilder
 from ..extract.rows import Rows
-from ..merge.hot_panes import HotPanes
+from ..merge.arrivals import Arrivals
+from ..merge.checkpoints import Checkpoint, Checkpoints
 from ..panes.ledger import RankingState
 from ..panes.store import ALL_NUMBERS, PaneStore
 from ..panes.views import batches, snapshots_of, views
@@ -46,9 +47,11 @@ class OfflineRanking:
             self._merge(partial)
 
     def _merge(self, partial: Partial) -> None:
-        hot = HotPanes(self._store, self._state, partitions=1)
-        hot.add(partial)
-        for changes in hot.changes():
+        arrivals = Arrivals(self._store, self._state, partitions=1)
+        arrivals.add(partial)
+        due = [Checkpoint(key, pane, pane.row_size + pane.size) for key, pane in arrivals.panes.items()]
+        for changes in Checkpoints(self._store, self._state, clock_ms=0).write(due):
             self._store.apply(changes)
-        if overflow := hot.overflow():
+        self._store.apply(arrivals.full_marks())
+        if overflow := arrivals.overflow(clock_ms=0):
             self._merge(overflow)

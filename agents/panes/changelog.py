@@ -53,7 +53,7 @@ def changes_in(block: Block, assembler: Assembler) -> Iterator[Change]:
                 assembler.discard(key)
                 yield Change(key, None)
             elif chunk is not None and (whole := assembler.add(key, offset, chunk)):
-                yield Change(key, whole[1])
+                yield Change(key, whole.value, revision=whole.revision)
         except ValueError as error:
             logger.error("Skipped a record of %s (partition %d, offset %d): %s", *block.partition, offset, error)
 

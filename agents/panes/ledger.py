@@ -25,9 +25,8 @@ class RankingState(msgspec.Struct):
     gaps_ms: list[Span] = []  # spans of event time in which the ranking may have missed events, in order
     firing: int = 0  # how many alerts are firing
     has_parts: bool = False  # some snapshot was too large for one record
-    # Open snapshots from this window and group on may be out of date, and with `stale_again` so may earlier ones.
-    stale_from: WindowKey | None = None
-    stale_again: bool = False
+    is_stale: bool = True  # some open snapshots or alerts may be out of date, so a new owner goes through all
+    needs_refresh: bool = False  # all open snapshots are to be published again
     refreshed_ms: int = 0  # when all open snapshots were last due, by count's clock
     first_ms: int | None = None  # the time of its source's first event, before which nothing is known
 
@@ -37,8 +36,15 @@ class RankingState(msgspec.Struct):
         if self.watermark_ms is None or self.definition.windows.endless:
             return BEFORE_ALL
         time_ms = max(MIN_TIME_MS, self.watermark_ms - self.definition.grace_ms)
-        window, group = self.closed_below  # a longer grace opens nothing again
-        return max(self.definition.windows.first_unfinished(time_ms), window + bool(group))
+        first_untouched = self.closed_below.window + bool(self.closed_below.group)  # a longer grace opens nothing again
+        return max(self.definition.windows.first_unfinished(time_ms), first_untouched)
+
+    @property
+    def first_open_pane(self) -> int:
+        """The oldest pane that the watermark has not passed by `grace`. Only late events change older ones."""
+        if self.watermark_ms is None or self.definition.windows.endless:
+            return BEFORE_ALL
+        return self.definition.windows.pane_at(max(MIN_TIME_MS, self.watermark_ms - self.definition.grace_ms))
 
     def missed_some_of(self, panes: range) -> bool:
         windows = self.definition.windows
@@ -50,15 +56,10 @@ class RankingState(msgspec.Struct):
     def precedes_first_event(self, pane: int) -> bool:
         return self.first_ms is not None and pane < self.definition.windows.pane_at(self.first_ms)
 
-    def refresh_open_snapshots(self) -> None:
-        """Makes all of them due, whether or not their panes change."""
-        self.stale_again = self.stale_from is not None
-        self.stale_from = self.stale_from or _FIRST_KEY
-
     def note_loss(self, span: Span) -> None:
         """Events of these times are gone, which the open snapshots have to say even if nothing else changes."""
         self.add_gap(span)
-        self.refresh_open_snapshots()
+        self.needs_refresh = True
 
     def add_gap(self, span: Span) -> None:
         """Overlapping gaps become one, and so do the oldest when there are too many."""

@@ -1,6 +1,7 @@
 """The rows of a pane store, which are also the values of `<id>.panes`."""
 
 import struct
+from typing import NamedTuple
 
 import msgspec
 
@@ -16,6 +17,8 @@ class Kind:
     FULL = 2  # the pane `number` admits no more groups
     FIRING = 3  # one group's items with an alert
     PARTS = 4  # how many records one group's last snapshot of the window `number` took, if several
+    DELTA = 5  # what the flush with the revision `number` added to panes that it did not write
+    PREFIX = 6  # the merge of one group's finished panes in the window `number`; it is never sent to Kafka
 
 
 class Key(msgspec.Struct, frozen=True, gc=False):
@@ -32,6 +35,32 @@ class Change(msgspec.Struct, gc=False):
     key: Key
     value: bytes | None  # None deletes the row
     old_size: int = 0  # of the value it replaces, whose surplus chunks need tombstones
+    revision: int = 0  # of the flush that made it
+
+
+class Delta(msgspec.Struct, gc=False):
+    """The value of a DELTA row: one more sketch for each of some panes and groups. The lists run in parallel."""
+
+    panes: list[int]
+    groups: list[bytes]
+    events: list[int]
+    sketches: list[bytes]
+
+
+class RowHead(NamedTuple):
+    """What can be told of a row without reading its value."""
+
+    revision: int
+    size: int
+
+
+class Pane(msgspec.Struct, gc=False):
+    """Sketches whose merge is one group's pane, or a part of it."""
+
+    sketches: list[bytes]
+    events: int = 0
+    size: int = 0  # in bytes
+    row_size: int = 0  # of the pane's PANE row; 0 if it has none yet
 
 
 def pane_value(written_ms: int, events: int, sketch: bytes) -> bytes:

@@ -10,10 +10,11 @@ from ...sketches.items.codec import decode
 from ...sketches.space_saving.bulk import rank_runs
 from ...sketches.windows import Windows, iso_time
 from ..wire.definition import Definition
-from ..wire.keys import NO_GROUP, OVERFLOW_GROUP, WindowKey
+from ..wire.keys import NO_GROUP, OVERFLOW_GROUP, PaneKey, WindowKey
 from ..wire.snapshots import VERSION, Encoded, Snapshot
 from .ledger import RankingState
-from .rows import Kind, events_of, sketch_of
+from .prefixes import prefix_of
+from .rows import Kind
 from .store import PaneStore
 
 _BATCH_BYTES = 4 * 2**20
@@ -23,7 +24,8 @@ _encode = msgspec.json.Encoder().encode
 
 
 class _Sized(Protocol):
-    size: int  # in bytes
+    @property
+    def size(self) -> int: ...
 
 
 Run = TypeVar("Run", bound=_Sized)
@@ -36,7 +38,7 @@ class View(msgspec.Struct, gc=False):
     group: bytes
     sketches: list[bytes]
     events: int = 0
-    size: int = 0
+    size: int = 0  # the bytes that were read for it
     incomplete: bool = False
 
     @property
@@ -45,19 +47,29 @@ class View(msgspec.Struct, gc=False):
 
 
 def views(store: PaneStore, state: RankingState, keys: Iterable[WindowKey]) -> Iterator[View]:
-    """Reads the view of each key. The keys must come in the order of their windows."""
+    """Reads the view of each key."""
     name, windows, keys = state.definition.name, state.definition.windows, iter(keys)
-    while some := list(islice(keys, _BATCH_VIEWS)):
+    while some := list(islice(keys, max(1, _BATCH_VIEWS // len(windows.panes_of(0))))):
         spans = [windows.panes_of(key.window) for key in some]
-        full = set(store.numbers(Kind.FULL, name, range(spans[0].start, spans[-1].stop)))
-        values = store.values(name, [(pane, key.group) for key, span in zip(some, spans, strict=True) for pane in span])
-        for (window, group), span in zip(some, spans, strict=True):
-            found = {pane: value for pane, value in zip(span, values, strict=False) if value}
-            turned_away = group != OVERFLOW_GROUP and not full.intersection(span) <= found.keys()
-            too_early = span.start not in found and state.precedes_first_event(span.start)
-            incomplete, panes = turned_away or too_early or state.missed_some_of(span), found.values()
-            sketches = list(map(sketch_of, panes))
-            yield View(window, group, sketches, sum(map(events_of, panes)), sum(map(len, panes)), incomplete)
+        full = set(
+            store.numbers(Kind.FULL, name, range(min(span.start for span in spans), max(span.stop for span in spans)))
+        )
+        prefixes = [prefix_of(store, state, key) for key in some]
+        rests = [range(prefix.stop, span.stop) for (prefix, _), span in zip(prefixes, spans, strict=True)]
+        wanted = [PaneKey(pane, key.group) for key, rest in zip(some, rests, strict=True) for pane in rest]
+        panes = store.values(name, wanted)
+        for key, span, (prefix, read_bytes), rest in zip(some, spans, prefixes, rests, strict=True):
+            view, held = View(key.window, key.group, prefix.sketches, prefix.events, read_bytes), prefix.held
+            for number, pane in zip(rest, panes, strict=False):
+                if pane:
+                    held.append(number)
+                    view.sketches += pane.sketches
+                    view.events += pane.events
+                    view.size += pane.size
+            turned_away = key.group != OVERFLOW_GROUP and not full.intersection(span).issubset(held)
+            too_early = span.start not in held and state.precedes_first_event(span.start)
+            view.incomplete = turned_away or too_early or state.missed_some_of(span)
+            yield view
 
 
 def batches(runs: Iterable[Run]) -> Iterator[list[Run]]:

@@ -8,7 +8,9 @@ from ..wire.messages import Mark, Progress
 Span = tuple[int, int]
 
 
-class PartitionState(msgspec.Struct):
+class PartitionState(msgspec.Struct, omit_defaults=True, gc=False):
+    """What the reports have said of one source partition."""
+
     next_offset: int = 0
     newest_ms: int | None = None
     idle_until_ms: int | None = None

@@ -45,7 +45,7 @@ def _tumbling(store: PaneStore, name: str, windows: range, with_quiet: bool) -> 
 def _hopping(
     store: PaneStore, definition: Definition, start: WindowKey, stop: int, with_quiet: bool
 ) -> Iterator[WindowKey]:
-    windows, (window, first_group) = definition.windows, start
+    windows, window, first_group = definition.windows, start.window, start.group
     while window < stop:
         panes = range(windows.panes_of(window - with_quiet).start, windows.panes_of(window).stop)
         yield from (WindowKey(window, group) for group in store.groups(definition.name, panes, first_group))

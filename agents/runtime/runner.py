@@ -24,7 +24,6 @@ from .ports import Cluster, Committed, Session
 logger = logging.getLogger(__name__)
 
 LONGEST_WAIT_MS = 250  # how soon a rebalance or a stop is noticed
-_REST_PER_WORK = 3  # with much state to write, flushes thin out until they take a quarter of the time
 _ABORTS_THAT_ARE_TROUBLE = 3
 _BLOCK_BYTES_PER_FLUSH_BYTE = 8  # a block is folded whole, so on a tight broker it is cut to this
 
@@ -45,6 +44,11 @@ class Task(Protocol):
     @property
     def full(self) -> bool:
         """Whether it must be flushed before it takes more."""
+        ...
+
+    @property
+    def urgent(self) -> bool:
+        """Whether its next flush must not wait for the interval."""
         ...
 
     def has_news(self, now_ms: int) -> bool: ...
@@ -115,12 +119,13 @@ class Runner:
     def read(self) -> list[Stamped]:
         with self._starting_over_on_failure():
             task = self._current_task()
-            self._flush_if_due(task)
+            if task.urgent or self._is_flush_due(task):
+                self._flush(task)
             if task.full:
                 return []
             now_ms = self._clock()
             wait_ms = self._next_flush_ms - now_ms if task.has_news(self._next_flush_ms) else LONGEST_WAIT_MS
-            blocks = self._session.reader.read(min(max(wait_ms, 1), LONGEST_WAIT_MS) / 1000)
+            blocks = self._session.reader.read((1 if task.urgent else min(max(wait_ms, 1), LONGEST_WAIT_MS)) / 1000)
             if not task.offsets:
                 self.progress_ms = now_ms
             if (limits := self._session.limits).is_tight:
@@ -145,7 +150,8 @@ class Runner:
             if self._aborts < _ABORTS_THAT_ARE_TROUBLE and not task.has_news(self._clock() + LONGEST_WAIT_MS * 8):
                 self.progress_ms = self._clock()
                 self.lag.note_done(_positions(task))
-            self._flush_if_due(task)
+            if self._is_flush_due(task):
+                self._flush(task)
 
     def finish(self) -> None:
         """Commits what has been folded. Whatever fails here is left to the next owner."""
@@ -190,15 +196,14 @@ class Runner:
                 raise UnavailableError(f"its transactions keep failing: {error}") from None
             logger.debug("%s goes back to its last commit: %s", self._job.name, error)
 
-    def _flush_if_due(self, task: Task) -> None:
+    def _is_flush_due(self, task: Task) -> bool:
         now_ms = self._clock()
         waited = not now_ms < self._next_flush_ms < now_ms + 60_000 + self._flush_ms  # or the clock was set back
-        if task.full or (waited and task.has_news(now_ms)):
-            self._flush(task)
+        return task.full or (waited and task.has_news(now_ms))
 
     def _flush(self, task: Task) -> None:
         self._check_topics(task)
-        began_ms, was_full, self._sent_bytes = self._clock(), task.full, 0
+        began_ms, was_full, self._sent_bytes = self._clock(), task.urgent, 0
         try:
             with closing(self._records(task, began_ms)) as records:
                 tracked = self._session.commit(records, lambda: task.offsets)
@@ -225,7 +230,9 @@ class Runner:
                 for record in records:
                     self._sent_bytes += len(record.value or b"")
                     yield record
-            rest_ms = min(_REST_PER_WORK * (self._clock() - began_ms), 5000)
+            rest_ms = min(
+                self._clock() - began_ms, 5000
+            )  # so that long flushes leave the other agents half of the time
         self._next_flush_ms = max(now_ms + self._flush_ms, self._clock() + rest_ms)
 
 

@@ -109,7 +109,7 @@ class ServeAgent:
             if self._clock() > self._aimed_ms + _NEARLY_THERE_MS:
                 self._aim()
             else:
-                self._replica.ready = True
+                self._replica.begin_answering()
                 self._folder.note_success()
 
     def _stop(self) -> None:

@@ -2,13 +2,14 @@
 
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import repeat
 
 from ...config.settings import Settings
 from ..failures import UnavailableError
 from ..metrics.catalogue import Metrics
 from ..panes.changelog import Follower
 from ..panes.ledger import Ledger
-from ..panes.rows import Change, Kind
+from ..panes.rows import Change, Delta, Kind
 from ..panes.store import PaneStore
 from ..wire.blocks import Block
 from ..wire.definition import define
@@ -41,6 +42,13 @@ class Replica:
             self.stores, self.damage = dict(stores), None
             self._followers = {number: Follower(store) for number, store in stores.items()}
             self._outlines = [Outline.of(store, store.ledger(), now_ms) for store in stores.values()]
+
+    def begin_answering(self) -> None:
+        """Call it once the stores have caught up with the topic."""
+        with self.compute_lock:
+            for store in self.stores.values():
+                store.load_tails()
+            self.ready = True
 
     def close(self) -> None:
         """After this, no query touches the stores."""
@@ -100,3 +108,7 @@ def _changed_scopes(changes: Sequence[Change], partition: int) -> Iterator[tuple
         if (key := change.key).kind in (Kind.PANE, Kind.FULL):
             yield key.ranking, key.group if key.kind == Kind.PANE else partition, key.number
             yield key.ranking, None, key.number
+        elif key.kind == Kind.DELTA and change.value:
+            delta = unpack(change.value, Delta)
+            yield from zip(repeat(key.ranking), delta.groups, delta.panes)
+            yield from zip(repeat(key.ranking), repeat(None), set(delta.panes))

@@ -8,10 +8,10 @@ import numpy as np
 from ...sketches.native.column import Column
 from ...sketches.space_saving.bulk import merge_runs, rank_runs, sketch_runs
 from ...sketches.windows import DAY_MS, HOUR_MS, MINUTE_MS, Windows
-from ..panes.rows import Key, Kind, sketch_of
+from ..panes.rows import Key, Kind, Pane
 from ..panes.store import PaneStore
 from ..wire.definition import Definition
-from ..wire.keys import NO_GROUP, OVERFLOW_GROUP, partition_of
+from ..wire.keys import NO_GROUP, OVERFLOW_GROUP, PaneKey, partition_of
 from .cache.covers import Cover
 from .cache.results import ResultCache
 from .time_slices import TimeSlices
@@ -22,7 +22,7 @@ _GROUP_CAPACITY = 10_000
 _SPANS_MS = (MINUTE_MS, 10 * MINUTE_MS, HOUR_MS, DAY_MS, 32 * DAY_MS)
 _FEW = 8  # sketches that are merged sooner than a span pays
 _BATCH_BYTES = 2**20  # for one kernel call, which nothing can interrupt
-_ROW_BYTES = 2000  # what handling a sketch at all costs, in bytes merged
+_ROW_BYTES, _SKETCH_BYTES = 2000, 250  # what reading a row and merging a sketch cost at all, in bytes merged
 
 
 def span_sizes(windows: Windows) -> list[int]:
@@ -133,28 +133,26 @@ class Spans:
     def _stored(self, panes: range) -> Iterator[bytes]:
         for store in self._stores():
             rest, first_group = panes, b""
-            while rows := self._batch(store, rest, first_group):
-                sketches = [sketch_of(value) for _, _, value in rows]
-                yield from [self._of_groups([row[1] for row in rows], sketches)] if self.by_group else sketches
-                number, group, _ = rows[-1]
-                rest, first_group = range(number + (self.group is not None), panes.stop), group + b"\0"
+            while batch := self._batch(store, rest, first_group):
+                if self.by_group:
+                    yield self._of_groups([key.group for key, _ in batch], [pane.sketches for _, pane in batch])
+                else:
+                    yield from (sketch for _, pane in batch for sketch in pane.sketches)
+                last, _ = batch[-1]
+                rest, first_group = range(last.pane + (self.group is not None), panes.stop), last.group + b"\0"
 
-    def _batch(self, store: PaneStore, panes: range, first_group: bytes) -> list[tuple[int, bytes, bytes]]:
+    def _batch(self, store: PaneStore, panes: range, first_group: bytes) -> list[tuple[PaneKey, Pane]]:
         self.slices.check()
         name, group = self.definition.name, self.group
-        if group is None:
-            rows = store.rows(name, panes, first_group)
-        else:
-            rows = ((number, group, value) for number, value in store.scan(name, panes, group))
         batch, size = [], 0
-        for row in rows:
-            batch.append(row)
-            if (size := size + len(row[2]) + _ROW_BYTES) >= _BATCH_BYTES:
+        for key, pane in store.rows(name, panes, first_group) if group is None else store.scan(name, panes, group):
+            batch.append((key, pane))
+            if (size := size + pane.size + _ROW_BYTES) >= _BATCH_BYTES:
                 break
         return batch
 
-    def _of_groups(self, groups: list[bytes], sketches: list[bytes]) -> bytes:
-        totals = [ranked.total for ranked in rank_runs([[sketch] for sketch in sketches], self.definition.capacity, 0)]
+    def _of_groups(self, groups: list[bytes], runs: list[list[bytes]]) -> bytes:
+        totals = [ranked.total for ranked in rank_runs(runs, self.definition.capacity, 0)]
         items = Column.of([OVERFLOW_ITEM.encode() if group == OVERFLOW_GROUP else group for group in groups])
         return sketch_runs(items, np.array(totals, np.float64), np.array([0, len(groups)]), self.capacity).to_list()[0]
 
@@ -165,5 +163,5 @@ class Spans:
                 self.slices.check()
                 batch, size = merge_runs([batch], self.capacity), 0
             batch.append(sketch)
-            size += len(sketch) + _ROW_BYTES
+            size += len(sketch) + _SKETCH_BYTES
         return batch

@@ -1,15 +1,19 @@
 """Values of any size on our internal topics, as chunks that each fit in a record.
 
-Version 1, little-endian:  version:u8  revision:i64  index:u32  count:u32  then a piece of the value, of any size.
+Little-endian:  version:u8  revision:i64  index:u32  count:u32  then a piece of the value, of any size.
+
+Versions 1 and 2 have the same layout. Version 2 brought deltas, which a reader of version 1 would overlook: the number
+makes it stop instead.
 """
 
 import struct
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ..failures import FatalError
 
-VERSION = 1
+VERSION = 2
 _HEADER = struct.Struct("<BqII")
 _LAST_POSSIBLE_VERSION = 8  # a first byte above this is somebody else's record, not a newer format
 
@@ -26,6 +30,14 @@ def split(value: bytes, chunk_bytes: int, revision: int = 0) -> list[bytes]:
     ]
 
 
+class Whole(NamedTuple):
+    """A value that has been put together."""
+
+    first_offset: int
+    value: bytes
+    revision: int
+
+
 @dataclass
 class _Unfinished:
     first_offset: int
@@ -39,14 +51,14 @@ class Assembler:
     def __init__(self) -> None:
         self._unfinished: dict[Hashable, _Unfinished] = {}
 
-    def add(self, stream: Hashable, offset: int, chunk: bytes) -> tuple[int, bytes] | None:
-        """Takes a chunk. If it completes a value, returns the offset of that value's first chunk, and the value.
+    def add(self, stream: Hashable, offset: int, chunk: bytes) -> Whole | None:
+        """Takes a chunk, and returns the value that it completes, if any.
 
         The chunks of different streams may be interleaved, but not those of one stream.
         """
         if chunk and VERSION < chunk[0] <= _LAST_POSSIBLE_VERSION:
             raise FatalError(f"a newer topstream wrote to our topics (format version {chunk[0]}): upgrade this one")
-        if len(chunk) < _HEADER.size or chunk[0] != VERSION:
+        if len(chunk) < _HEADER.size or not 1 <= chunk[0] <= VERSION:
             raise ValueError("topstream did not write it")
         _, revision, index, count = _HEADER.unpack_from(chunk)
         value = self._unfinished.pop(stream, None)
@@ -56,7 +68,7 @@ class Assembler:
             return None
         value.parts.append(chunk[_HEADER.size :])
         if len(value.parts) == count:
-            return value.first_offset, b"".join(value.parts)
+            return Whole(value.first_offset, b"".join(value.parts), revision)
         self._unfinished[stream] = value
         return None
 

@@ -1,18 +1,19 @@
 """Groups, and the keys that name one group in a pane or in a window."""
 
 import zlib
-from typing import NamedTuple
+
+import msgspec
 
 NO_GROUP = b""  # the one group of a ranking without `group_by`; any other group is a list item
 OVERFLOW_GROUP = b"\xff"  # holds the groups beyond `max_groups`; no list item starts like this
 
 
-class PaneKey(NamedTuple):
+class PaneKey(msgspec.Struct, frozen=True, gc=False):
     pane: int
     group: bytes
 
 
-class WindowKey(NamedTuple):
+class WindowKey(msgspec.Struct, frozen=True, order=True, array_like=True, gc=False):
     window: int
     group: bytes = b""  # the default sorts before every other group of the window
 

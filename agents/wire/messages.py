@@ -33,7 +33,7 @@ class Partial(msgspec.Struct, tag="partial"):
         return msgspec.structs.replace(self, **lists)
 
 
-class Mark(msgspec.Struct):
+class Mark(msgspec.Struct, omit_defaults=True, gc=False):
     """How far one source partition has got."""
 
     topic: str
@@ -97,6 +97,6 @@ def deliveries(block: Block, assembler: Assembler) -> Iterator[Delivery]:
     for offset, sender, chunk in block.records():
         try:
             if whole := assembler.add(sender, offset, chunk or b""):
-                yield Delivery(whole[0], offset, whole[1], unpack(whole[1], Message))
+                yield Delivery(whole.first_offset, offset, whole.value, unpack(whole.value, Message))
         except ValueError as error:
             logger.error("Skipped a record of %s (partition %d, offset %d): %s", *block.partition, offset, error)

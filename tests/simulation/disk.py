@@ -12,7 +12,7 @@ _MOST_DAMAGE = 3  # with more, a worker may rightly give up on its disk
 _ROW_DAMAGE = {
     "a damaged pane header": (f"kind = {Kind.PANE}", slice(PANE_HEADER_BYTES)),
     "a damaged sketch": (f"kind = {Kind.PANE}", slice(PANE_HEADER_BYTES, None)),
-    "a damaged ledger or alert": (f"kind != {Kind.PANE}", slice(None)),
+    "another damaged row": (f"kind != {Kind.PANE}", slice(None)),
 }
 _NUMBER_DAMAGE = {"a damaged position": ("position", "next_offset"), "a damaged age": ("panes", "written_ms")}
 
@@ -38,8 +38,10 @@ class Disk(StoreFolder):
     def scratch_file(self):
         return io.BytesIO()
 
-    def restart(self):
-        """Another process takes the files over."""
+    def restart(self, after_a_crash=False):
+        """Another process takes the files over. A crash loses what had not reached the disk."""
+        for file in self._files.values() if after_a_crash else ():
+            file.close()
         self.close()
         super().__init__(Path("disk"), "", _FOREVER_MS)
 

@@ -109,9 +109,10 @@ class Kafka:
         logs = [log for partition, log in sorted(self.logs.items()) if partition.topic == topic]
         return [entry for log in logs for entry in log if entry and entry.visible]
 
-    def compact(self, partition):
+    def compact(self, partition, up_to=None):
+        """Kafka's cleaner may stop anywhere, even inside a transaction that has committed."""
         log, newest = self.logs[partition], set()
-        for offset in reversed(range(self.stable_end(partition))):
+        for offset in reversed(range(self.stable_end(partition))[:up_to]):
             if (entry := log[offset]) and entry.visible and entry.key not in newest:
                 newest.add(entry.key)
             else:

@@ -1,22 +1,32 @@
 """One seeded life of a deployment: events, late ones and garbage, among crashes, aborts, rebalances and zombies.
 
-Pane stores are damaged too, and rebuilt by the real `StoreFolder`.
+Pane stores are damaged too, and rebuilt by the real `StoreFolder`. Serve follows `<id>.panes` while it is compacted.
 """
 
 import functools
+import math
 import random
 from collections import Counter, defaultdict
+from contextlib import nullcontext
 
+from tests.simulation.disk import Disk
 from tests.simulation.kafka import Crash
 from tests.simulation.world import NAMES, START_MS, World, make_settings
 from topstream.agents.failures import AbortedError
 from topstream.agents.panes.changelog import changes_in
-from topstream.agents.panes.rows import Kind, events_of, written_ms_of
+from topstream.agents.panes.rows import Delta, Kind, events_of, written_ms_of
+from topstream.agents.panes.store import ALL_NUMBERS
+from topstream.agents.serve.agent import ServeAgent
+from topstream.agents.serve.replica import Replica
 from topstream.agents.wire.blocks import Partition, read_range
 from topstream.agents.wire.chunks import Assembler
+from topstream.agents.wire.packing import unpack
+from topstream.config.settings import Topics
+from topstream.sketches.items.codec import decode
 
 AT_LEAST = 12
 STEPS = 30
+_OTHERS = ["compact", "compact", "grow", "restart serve"]
 
 
 @functools.cache
@@ -38,12 +48,14 @@ def assert_alerts_alternate(alerts):
 class Schedule(World):
     def __init__(self, seed, metrics=None):
         self.random = dice = random.Random(seed)
-        self.size_s, self.step_s = dice.choice([(10, 10), (10, 10), (10, 5), (15, 10)])
+        self.size_s, self.step_s = dice.choice([(10, 10), (10, 10), (10, 5), (15, 10), (30, 5)])
         self.capacity = dice.choice([3, 100])
         settings = _settings(self.size_s, self.step_s, self.capacity)
         super().__init__(settings, dice.randint(1, 3), dice.randint(1, 2), metrics, choose_size=self._block_size)
         self.exact, self.events, self.garbage, self.first_ms = defaultdict(Counter), 0, 0, None
         self.faults, self.busy, self.calm = Counter(), [], False
+        self.events_by_pane, self.serve, self.serve_disk = Counter(), None, Disk()
+        self._restart_serve()
 
     def live(self):
         for role in ["count", "merge", *self.random.sample(["count", "merge"], self.random.randint(0, 2))]:
@@ -56,6 +68,8 @@ class Schedule(World):
                 self._fault()
             if self.random.random() < 0.05:
                 self._damage()
+            if self.random.random() < 0.15:
+                self._serve()
             self._act()
         self._calm_down()
         return self
@@ -72,19 +86,47 @@ class Schedule(World):
         rejected = [tuple(entry.headers) for entry in self.kafka.committed(NAMES.rejects)]
         assert len(rejected) == len(set(rejected)) == self.garbage
         self._check_alerts(self.alerts())
-        self._check_pane_headers()
+        self._check_log()
+        assert any(self._serve() == self.events_by_pane for _ in range(6))
 
-    def _check_pane_headers(self):
-        """No damage has reached the topic, where it would stay for good."""
+    def _check_log(self):
+        """The topic alone holds every event once, and no damage has reached it, where it would stay for good."""
         rows = {}
         partitions = [Partition(NAMES.panes, number) for number in range(self.kafka.counts[NAMES.partials])]
         for partition, log in self.kafka.log_ranges(partitions).items():
             assembler = Assembler()
             for block in read_range(self.kafka.reader(), partition, log):
-                rows |= {change.key: change.value for change in changes_in(block, assembler)}
-        panes = [value for key, value in rows.items() if key.kind == Kind.PANE]
-        assert sum(map(events_of, panes)) == self.events
-        assert all(START_MS - 2000 < written_ms_of(pane) < self.now_ms for pane in panes)
+                rows |= {(partition, change.key): change for change in changes_in(block, assembler)}
+        rows = [change for change in rows.values() if change.value]
+        panes = {(each.key.number, each.key.group): each for each in rows if each.key.kind == Kind.PANE}
+        events = sum(events_of(pane.value) for pane in panes.values())
+        for change in (each for each in rows if each.key.kind == Kind.DELTA):
+            delta = unpack(change.value, Delta)
+            for *key, count in zip(delta.panes, delta.groups, delta.events, strict=True):
+                events += count if panes[tuple(key)].revision < change.revision else 0
+        assert events == self.events
+        assert all(START_MS - 2000 < written_ms_of(pane.value) < self.now_ms for pane in panes.values())
+
+    def _serve(self):
+        """A follower that lags and restarts, while compaction takes records away ahead of it, counts nothing twice."""
+        for stamped in self.serve.read():
+            self.serve.fold(stamped)
+        if not self.replica.ready:
+            return None
+        panes = [each for store in self.replica.stores.values() for each in store.rows("top", ALL_NUMBERS, b"")]
+        served = Counter({(key.pane, decode(key.group)[0]): pane.events for key, pane in panes})
+        assert self.served <= served <= self.events_by_pane
+        self.served = served
+        return served
+
+    def _restart_serve(self):
+        if self.serve:
+            self.serve.close()
+        disk = self.serve_disk = self.random.choice([self.serve_disk, Disk()])
+        disk.restart()
+        settings = self.settings.model_copy(update={"topics": Topics(partitions=self.kafka.counts[NAMES.partials])})
+        self.replica, self.served = Replica(settings, self.metrics, nullcontext()), Counter()
+        self.serve = ServeAgent(settings, self.kafka, disk, self.replica, lambda: self.now_ms, self.metrics)
 
     def _check_alerts(self, alerts):
         assert_alerts_alternate(alerts)
@@ -130,6 +172,7 @@ class Schedule(World):
             self.produce(event, time_ms, partition)
             self.first_ms = self.first_ms or time_ms
             self.events += 1
+            self.events_by_pane[time_ms // (1000 * math.gcd(self.size_s, self.step_s)), event["group"]] += 1
             step_ms = self.step_s * 1000
             for start_ms in range(time_ms // step_ms * step_ms, time_ms - self.size_s * 1000, -step_ms):
                 self.exact["top", (event["group"],), start_ms][event["item"]] += event["weight"]
@@ -153,7 +196,7 @@ class Schedule(World):
         self.agents.remove(agent)
         agent.session.group.expel(agent.session)
         if disk := self.random.choice([agent.disk, None]):
-            disk.restart()
+            disk.restart(after_a_crash=True)
             if self.random.random() < 0.5 and disk.damage_a_file(self.random):
                 self.faults["a damaged file"] += 1
         self.start("merge" if agent.disk else "count", self._skew_ms(), disk)
@@ -167,7 +210,7 @@ class Schedule(World):
     def _fault(self):
         dice, kafka = self.random, self.kafka
         agent = dice.choice(self.agents)
-        what = dice.choice(["kill", "zombie", "zombie", "wake", "rebalance", "time out", "time out", "compact", "grow"])
+        what = dice.choice(["kill", "zombie", "zombie", "wake", "rebalance", "time out", "time out", *_OTHERS])
         self.faults[what] += 1
         if what == "kill" and agent not in self.busy:
             self._replace(agent)
@@ -183,7 +226,10 @@ class Schedule(World):
         elif what == "time out" and kafka.open:
             kafka.end(dice.choice(kafka.open), "aborted")
         elif what == "compact":
-            kafka.compact(Partition(NAMES.panes, dice.randrange(kafka.counts[NAMES.partials])))
+            partition = Partition(NAMES.panes, dice.randrange(kafka.counts[NAMES.partials]))
+            kafka.compact(partition, up_to=dice.choice([None, dice.randint(0, len(kafka.logs[partition]))]))
+        elif what == "restart serve":
+            self._restart_serve()
         elif what == "grow" and kafka.counts["events"] < 4:
             kafka.counts["events"] += 1
             kafka.groups[NAMES.count_group("events")].rebalance()
@@ -204,4 +250,4 @@ class Schedule(World):
         rested = 0
         while rested < 5:
             tasks = [agent.runner._task for agent in self.run(1).agents]  # None while a damaged store is rebuilt
-            rested = 0 if any(not task or task.full for task in tasks) else rested + 1
+            rested = 0 if any(not task or task.urgent for task in tasks) else rested + 1

@@ -3,10 +3,12 @@
 from collections import Counter
 
 import pytest
+from msgspec import msgpack
 
 from tests.simulation.test_time import at, started
 from tests.simulation.world import NAMES
 from topstream.agents.merge import task
+from topstream.agents.panes.rows import Kind
 
 GROUPS = 70
 DAY_S = 86_400
@@ -26,7 +28,9 @@ def replay(times_ms, **ranking):
 
 
 def pane_writes(world):
-    return len(world.kafka.committed(NAMES.panes)) // GROUPS
+    """How many flushes have logged events."""
+    entries = world.kafka.committed(NAMES.panes)
+    return len({each.transaction for each in entries if each.value and msgpack.decode(each.key)[0] != Kind.LEDGER})
 
 
 def totals(world, status="open"):

@@ -17,7 +17,7 @@ def test_resetting_hopping_windows_of_many_groups():
     world = started({"group_by": "item", "window": {"size": "100m", "step": "1m"}}, merge_partitions=1)
     for group in range(200):
         world.produce({"item": group}, at(0))
-    assert len(world.run(3).snapshots().latest) == 200
+    assert len(world.run(8).snapshots().latest) == 200
     world.stop(world.agents[0])
     world.reset("top")
     assert not world.run(10).snapshots().latest
@@ -32,7 +32,7 @@ def test_late_events_in_long_hopping_windows(monkeypatch):
     world.run(10)
     for group in range(60):
         world.produce({"item": group}, at(-1000))
-    late = [each for each in world.run(30).snapshots().history if each["group"]["item"] != "first"]
+    late = [each for each in world.run(70).snapshots().history if each["group"]["item"] != "first"]
     assert sum(each["total"] for each in late) == 60 * 100
     assert max(records_per_transaction(world).values()) < 700
 

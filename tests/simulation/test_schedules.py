@@ -10,13 +10,15 @@ import pytest
 from tests.simulation import kafka
 from tests.simulation.kafka import Session
 from tests.simulation.schedule import Schedule
-from topstream.agents.merge import deferral, due, task
+from topstream.agents.merge import checkpoints, deferral, partition, task, turns
 from topstream.agents.metrics.catalogue import Metrics
 from topstream.agents.panes import store
+from topstream.agents.panes.rows import RowHead
+from topstream.agents.panes.tail import Tail
 from topstream.agents.runtime.runner import Runner, Stamped
 
 SEEDS = int(os.environ.get("TOPSTREAM_SEEDS", 2000))
-KINDS_OF_FAULT = 23
+KINDS_OF_FAULT = 24
 ROOMY, TIGHT = range(SEEDS * 3 // 4), range(SEEDS * 3 // 4, SEEDS)
 
 
@@ -35,11 +37,14 @@ def _skip_old_objects_in_garbage_collection():
 @pytest.fixture
 def tight_limits(monkeypatch):
     """So that values come in chunks, snapshots in parts, a flush leaves work for the next, and partials pile up."""
-    monkeypatch.setattr(due, "_OPEN_IN_A_BACKLOG", 1)
+    monkeypatch.setattr(turns, "_FEW_GROUPS", 1)
+    monkeypatch.setattr(checkpoints, "_LEAST_PENDING_BYTES", 300)
+    monkeypatch.setattr(checkpoints, "_LEAST_DELTA_BYTES", 0)
+    monkeypatch.setattr(partition, "_TAIL_BYTES", 3000)
     monkeypatch.setattr(deferral, "_FEW_SKETCHES", 1)
     monkeypatch.setattr(deferral, "_SHARE_OF_LAG", 2)
     monkeypatch.setattr(kafka, "MAX_VALUE_BYTES", 150)
-    monkeypatch.setattr(task, "_PARTITION_BUDGET", 3000)
+    monkeypatch.setattr(task, "_PARTITION_BUDGET", 30_000)
 
 
 def live_all(seeds, kind=Schedule):
@@ -85,6 +90,18 @@ def test_the_simulation_notices_when_stale_blocks_are_folded():
 
 def test_the_simulation_notices_when_pane_headers_are_not_verified(monkeypatch):
     monkeypatch.setattr(store, "PANE_HEADER_BYTES", 0)
+    with pytest.raises(AssertionError):
+        live_all(ROOMY)
+
+
+def test_the_simulation_notices_when_a_delta_is_added_to_a_row_that_holds_it(monkeypatch, tight_limits):
+    monkeypatch.setattr(store, "RowHead", lambda revision, size: RowHead(-1, size))
+    with pytest.raises(AssertionError):
+        live_all(TIGHT)
+
+
+def test_the_simulation_notices_when_a_delta_is_deleted_too_soon(monkeypatch):
+    monkeypatch.setattr(Tail, "spent_deltas", lambda tail: list(tail.delta_sizes.items())[:-1])
     with pytest.raises(AssertionError):
         live_all(ROOMY)
 

@@ -122,13 +122,29 @@ def test_one_bad_timestamp_harms_no_other_event(stray_ms, source):
     )
 
 
-def test_an_event_a_little_ahead_closes_nothing_before_its_time():
+@pytest.mark.parametrize("restart", [False, True])
+def test_an_event_a_little_ahead_opens_and_closes_nothing_before_its_time(restart):
     world = started(partitions=1)
     world.produce("early", at(600))
     flow(world, 30, partitions=[0])
-    assert windows(world.run(2)) == {0: ("open", 30), 600: ("open", 1)}
+    assert windows(world.run(2)) == {0: ("open", 30)}
     assert world.metric("topstream_top_count", window="open") == 30
-    assert windows(world.run(700, tick_ms=2000))[600] == ("closed", 1)
+    if restart:
+        world.restart()
+    assert 600 not in windows(world.run(560, tick_ms=2000))
+    assert windows(world.run(20))[600] == ("open", 1)
+    assert windows(world.run(120, tick_ms=2000))[600] == ("closed", 1)
+
+
+def test_events_from_ahead_bring_hopping_windows_no_more_snapshots():
+    def snapshots_with(ahead):
+        world = started({"window": {"size": "1h", "step": "1m"}}, partitions=1)
+        for _ in range(ahead):
+            world.produce("a", at(3000))
+        flow(world, 30, partitions=[0])
+        return [(each["start"], each["total"]) for each in world.snapshots().history]
+
+    assert snapshots_with(ahead=40) == snapshots_with(ahead=0) != []
 
 
 @pytest.mark.parametrize("restart", [False, True])

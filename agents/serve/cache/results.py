@@ -74,9 +74,12 @@ class ResultCache:
 
     def invalidate(self, changed: Iterable[tuple[str, Scope, int]]) -> None:
         """Drops what covers these rankings, scopes and panes. A result that is under way will not be kept."""
-        for scope_and_pane in set(changed) if self._covers else ():
-            with self._lock:
-                if keys := self._covers.covering(*scope_and_pane):
+        if not self._covers:
+            return
+        unique = set(changed)
+        with self._lock:
+            for ranking, scope, pane in unique:
+                if keys := self._covers.covering(ranking, scope, pane):
                     self._drop(keys)
 
     def clear(self, ranking: str | None = None) -> None:

@@ -8,6 +8,7 @@ from topstream.agents.failures import AbortedError, FatalError
 from topstream.agents.panes.folder import StaleStoreError, StoreFolder
 from topstream.agents.panes.rows import Change, Key, Kind, pane_value
 from topstream.agents.panes.store import ALL_NUMBERS
+from topstream.agents.wire.keys import PaneKey
 from topstream.sketches.damage import DamagedError
 
 KEY, VALUE = Key(Kind.PANE, "top", 7, b""), pane_value(5, 1, b"a sketch")
@@ -83,7 +84,7 @@ def test_a_stale_store_is_rebuilt(tmp_path):
 
 READS = {
     "get": lambda store: store.get(KEY),
-    "values": lambda store: list(store.values("top", [(7, b"")])),
+    "values": lambda store: list(store.values("top", [PaneKey(7, b"")])),
     "scan": lambda store: list(store.scan("top", ALL_NUMBERS, b"")),
     "rows": lambda store: list(store.rows("top", ALL_NUMBERS, b"")),
 }

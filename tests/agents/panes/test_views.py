@@ -3,6 +3,7 @@ from itertools import islice, product
 
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import astuple
 
 from topstream.agents.panes.ledger import RankingState
 from topstream.agents.panes.rows import Change, Key, Kind, pane_value
@@ -10,7 +11,7 @@ from topstream.agents.panes.store import PaneStore
 from topstream.agents.panes.views import views
 from topstream.agents.panes.window_keys import held_keys
 from topstream.agents.wire.definition import define
-from topstream.agents.wire.keys import WindowKey
+from topstream.agents.wire.keys import PaneKey, WindowKey
 from topstream.config.loading import parse_job
 
 GROUPS = [b"", b"a", b"b"]
@@ -35,7 +36,7 @@ def store_of(places, full=()):
 def test_a_window_is_listed_with_the_groups_that_it_or_the_one_before_holds(places, shape, start, stop, quiet):
     size, step = shape
     expected = [
-        (window, group)
+        WindowKey(window, group)
         for window in range(start[0], stop)
         for group in GROUPS
         if (window, group) >= start
@@ -60,7 +61,7 @@ def test_the_first_groups_of_a_hopping_window_take_no_more_steps_when_more_follo
 def test_many_groups_of_a_hopping_window_come_once_each_and_in_order():
     places = {(pane, b"%d" % group) for pane in range(3) for group in range(0, 2000, pane + 2)} | {(1, b"\xff")}
     found = held_keys(store_of(places), definition_of(3, 1), WindowKey(0, b"11"), 1, with_quiet=False)
-    assert list(found) == sorted({(0, group) for _, group in places if group >= b"11"})
+    assert list(found) == sorted({WindowKey(0, group) for _, group in places if group >= b"11"})
 
 
 @given(st.sets(PLACES), st.sets(st.integers(0, 12), max_size=2), SHAPES, st.integers(0, 120))
@@ -68,7 +69,7 @@ def test_a_view_holds_its_own_panes_however_many_are_asked_for(places, full, sha
     size, step = shape
     asked = [WindowKey(window, group) for window in range(12 - windows, 12) for group in GROUPS]
     found = views(store_of(places, full), RankingState(definition_of(*shape)), asked)
-    for (window, group), view in zip(asked, found, strict=True):
+    for (window, group), view in zip(map(astuple, asked), found, strict=True):
         panes = range(window * step, window * step + size)
         sketches = [repr((pane, group)).encode() for pane in panes if (pane, group) in places]
         assert (view.window, view.group, view.sketches, view.events) == (window, group, sketches, len(sketches))
@@ -79,7 +80,9 @@ def test_panes_of_any_size_are_stored_together():
     store, values = store_of([]), [pane_value(0, 1, bytes(size)) for size in [0] * 70 + [10**6] + [5000] * 70]
     for some in (range(70), range(141), range(71, 141)):
         store.apply([Change(Key(Kind.PANE, "top", pane), values[pane]) for pane in some])
-    assert list(store.values("top", [(pane, b"") for pane in range(142)])) == [*values, None]
+    assert [store.get(Key(Kind.PANE, "top", pane)) for pane in range(141)] == values
+    found = store.values("top", [PaneKey(pane, b"") for pane in range(142)])
+    assert [pane and pane.size for pane in found] == [*map(len, values), None]
 
 
 @given(st.lists(st.tuples(PLACES, st.booleans()), max_size=200))
@@ -91,5 +94,5 @@ def test_of_several_changes_to_one_pane_the_last_stands(edits):
     ]
     store.apply(changes)
     last = {place: change.value for (place, _), change in zip(edits, changes, strict=True)}
-    assert list(store.values("top", list(last))) == list(last.values())
+    assert [store.get(Key(Kind.PANE, "top", *place)) for place in last] == list(last.values())
     assert store.panes("top", range(-99, 99)) == sorted({pane for (pane, _), value in last.items() if value})

@@ -126,11 +126,15 @@ class Rig:
             self.kafka.logs[Partition(record.topic, record.partition)].append(Entry(record.key, record.value))
 
     def merge(self):
-        written = None
-        while written != (written := sum(map(len, self.kafka.logs.values()))):
+        """Until all partials are merged. Open snapshots may still wait for their turns, as the clock stands."""
+        for _ in range(1000):
             for stamped in self._merge.read():
                 self._merge.fold(stamped)
             self._merge.finish()
+            task = self._merge._task
+            if not task.urgent and all(done.offset == len(self.kafka.logs[key]) for key, done in task.offsets.items()):
+                return
+        raise AssertionError("merge never finished")
 
     def serve_once(self):
         """Returns whether that was all."""

@@ -40,4 +40,4 @@ def test_foreign_and_newer_records_are_told_apart():
     with pytest.raises(ValueError, match="did not write"):
         Assembler().add("key", 0, b'{"hello": "a record sent to the wrong topic"}')
     with pytest.raises(FatalError, match="newer topstream"):
-        Assembler().add("key", 0, b"\x02" + split(b"a", 4)[0][1:])
+        Assembler().add("key", 0, b"\x03" + split(b"a", 4)[0][1:])

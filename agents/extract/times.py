@@ -104,8 +104,11 @@ def _quoted_number(at: int, end: int) -> tuple[bool, int, int]:
     whole, after = digits(at + negative, end, 19)
     millionths, stop = 0, after
     if peek(after, end) == DOT:
-        millionths, stop = digits(after + 1, end, 6)
-        millionths, stop = millionths * 10 ** (after + 7 - stop), after_digits(stop, end)
+        millionths, rest = digits(after + 1, end, 6)
+        millionths, stop = millionths * 10 ** (after + 7 - rest), after_digits(rest, end)
+        while rest < stop and load8(rest) == ZERO:
+            rest += 1
+        millionths += negative and rest < stop  # further digits put a negative number below its millionths
     is_number = stop == end and after > at + negative and whole >= 0
     return (is_number, -whole - (millionths > 0), -millionths % 10**6) if negative else (is_number, whole, millionths)
 

@@ -145,3 +145,7 @@ def test_damaged_iso_times_are_judged_as_python_does(moment, changes):
 @given(st.lists(st.text("0129-/:.T Z+Janpm", max_size=24) | st.binary() | st.floats()))
 def test_a_value_is_read_the_same_whatever_its_neighbours(values):
     assert read(values, zone="Asia/Tokyo") == [read([value], zone="Asia/Tokyo")[0] for value in values]
+
+
+def test_digits_beyond_the_microsecond_round_down_before_1970_too():
+    assert read(["-83.686000865", "-83.686000000", "83.686999999"], "epoch_s") == [-83_687, -83_686, 83_686]

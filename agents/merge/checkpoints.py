@@ -40,21 +40,18 @@ class Checkpoints:
 
     def log(self, arrived: Mapping[PaneKey, Pane], revision: int, budget: Budget) -> Iterator[list[Change]]:
         """The changes that put these sketches on the topic. Apply each list before taking the next."""
-        due, deferred, first_open_pane = [], {}, self._state.first_open_pane
+        due, delta, first_open_pane = [], Delta([], [], [], []), self._state.first_open_pane
         for key, pane in arrived.items():
             pending = self._tail.pending.get(key)
             unwritten = pane.size + (pending.size if pending else 0)
             is_ripe = (unwritten >= _LEAST_PENDING_BYTES and unwritten >= pane.row_size) or key.pane < first_open_pane
             if not pane.row_size or (is_ripe and budget.left):
                 due.append(Checkpoint(key, pane, pane.row_size + unwritten))
-                budget.spent += pane.row_size and ROW_COST + due[-1].size - pane.size
+                budget.spent += ROW_COST + due[-1].size - pane.size if pane.row_size else 0  # new ones are paid for
             else:
-                deferred[key] = pane
+                delta.add(key, pane)
         yield from self.write(due)
-        if deferred:
-            sketches = merge_runs([pane.sketches for pane in deferred.values()], self._state.definition.capacity)
-            events = [pane.events for pane in deferred.values()]
-            delta = Delta([key.pane for key in deferred], [key.group for key in deferred], events, sketches)
+        if delta.sketches:
             yield [Change(Key(Kind.DELTA, self._name, revision), pack(delta))]
 
     def trim(self, limit_bytes: int, all_tails_bytes: int, budget: Budget) -> Iterator[list[Change]]:

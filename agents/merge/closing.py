@@ -13,6 +13,8 @@ from .budget import Budget
 
 def amended_views(store: PaneStore, state: RankingState, arrivals: Arrivals) -> Iterator[View]:
     """Closed windows that late events changed, and the quiet window after a group that they brought in."""
+    if not arrivals.late:
+        return iter(())
     windows, changed, quiet = state.definition.windows, set(), set()
     for key in arrivals.late:
         held = windows.windows_of(key.pane)
@@ -28,7 +30,8 @@ def closing_views(store: PaneStore, state: RankingState, budget: Budget) -> Iter
 
     It stops when the budget is spent, so that the transaction ends in time. The next flush goes on from there.
     """
-    first_open = state.first_open
+    if state.closed_below.window >= (first_open := state.first_open):
+        return
     keys = held_keys(store, state.definition, state.closed_below, first_open, with_quiet=True)
     is_spent = False
     for view in budget.charged(_whole_views(store, state, keys)):

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 import msgspec
 
+from ...sketches.space_saving.stored import total_of
+from ..panes.rows import Pane
 from ..wire.keys import WindowKey
 
 _MOST_KNOWN = 200_000
@@ -27,13 +29,14 @@ class Headroom:
         """Whether some are still to be judged."""
         return bool(self._due)
 
-    def use(self, growth: Iterable[tuple[WindowKey, int, float]]) -> None:
-        """Takes the events and the weight that some windows and groups have gained."""
+    def use(self, growth: Iterable[tuple[WindowKey, Pane]]) -> None:
+        """Takes some windows and groups, each with what it has gained."""
         known, due = self._known, self._due
-        for key, events, weight in growth:
+        for key, gained in growth:
+            weight = sum(map(total_of, gained.sketches))
             if room := known.get(key):
                 room.weight -= weight
-                room.events -= events
+                room.events -= gained.events
                 if room.weight > 0 or room.events > 0:
                     continue
             due[key] = due.get(key, 0) + weight

@@ -1,11 +1,9 @@
 """Keeps track of which open windows have changed, for their snapshots and their alerts."""
 
-from collections.abc import Iterable, Iterator
-from functools import cache
 from itertools import islice
 
-from ...sketches.space_saving.bulk import top_runs
 from ..panes.ledger import BEFORE_ALL, RankingState
+from ..panes.rows import Pane
 from ..panes.store import PaneStore
 from ..panes.window_keys import held_keys
 from ..wire.keys import PaneKey, WindowKey
@@ -40,11 +38,20 @@ class OpenWindows:
         reached = self._advance_clock(clock_ms)
         if not (arrivals.panes or reached or self._refresh_from):
             return
-        begun = self._begun_windows(arrivals.panes)
-        events = [(key, pane.events) for key, pane in arrivals.panes.items()] + [(key, 0) for key in reached]
-        self.turns.add(self._by_window(events, begun), now_ms)
+        changed = {key: Pane([]) for key in reached} | arrivals.panes
+        numbers = {key.pane for key in changed}
+        begun = self._begun_windows(numbers)
+        held = {number: self._windows.windows_of(number) for number in numbers}
+        shown = {number: _overlap(windows, begun) for number, windows in held.items()}
+        growth = [(WindowKey(window, key.group), pane) for key, pane in changed.items() for window in shown[key.pane]]
+        self.turns.add(growth, now_ms)
         if self._alert:
-            self.headroom.use(self._growth(arrivals, begun))
+            # Events ahead of the clock are judged too, in their first window, so that no timestamp hides a flood.
+            if ahead := {number: windows.start for number, windows in held.items() if windows.start >= begun.stop}:
+                growth += [
+                    (WindowKey(ahead[key.pane], key.group), pane) for key, pane in changed.items() if key.pane in ahead
+                ]
+            self.headroom.use(growth)
         if self._refresh_from:
             self._refresh(self._refresh_from, begun, now_ms)
 
@@ -69,35 +76,13 @@ class OpenWindows:
         self._clock_pane = panes[-1]
         return [PaneKey(*row) for row in self._store.pane_keys(self._name, panes)]
 
-    def _begun_windows(self, arrived: Iterable[PaneKey]) -> range:
-        stored = self._store.newest_pane(self._name, range(BEFORE_ALL, self._clock_pane + 1))
-        panes = {key.pane for key in arrived} | {BEFORE_ALL if stored is None else stored}
-        newest = max((pane for pane in panes if pane <= self._clock_pane), default=BEFORE_ALL)
+    def _begun_windows(self, changed_panes: set[int]) -> range:
+        begun_panes = [pane for pane in changed_panes if pane <= self._clock_pane]
+        if self._clock_pane not in begun_panes:
+            stored = self._store.newest_pane(self._name, range(BEFORE_ALL, self._clock_pane + 1))
+            begun_panes.append(BEFORE_ALL if stored is None else stored)
         first_open = self.state.first_open
-        return range(first_open, max(first_open, self._windows.windows_of(newest).start) + 1)
-
-    def _by_window(self, events: list[tuple[PaneKey, int]], begun: range) -> dict[WindowKey, int]:
-        windows_of = cache(lambda pane: _overlap(self._windows.windows_of(pane), begun))
-        by_window: dict[WindowKey, int] = {}
-        for key, count in events:
-            for window in windows_of(key.pane):
-                window_key = WindowKey(window, key.group)
-                by_window[window_key] = by_window.get(window_key, 0) + count
-        return by_window
-
-    def _growth(self, arrivals: Arrivals, begun: range) -> Iterator[tuple[WindowKey, int, float]]:
-        """Events ahead of the clock are judged too, in their first window, so that no timestamp hides a flood."""
-
-        @cache
-        def judged_windows(pane: int) -> range:
-            held = self._windows.windows_of(pane)
-            return _overlap(held, range(begun.start, max(begun.stop, held.start + 1)))
-
-        runs = [pane.sketches for pane in arrivals.panes.values()]
-        weights = top_runs(runs, self.state.definition.capacity, 0).totals
-        for (key, pane), weight in zip(arrivals.panes.items(), weights, strict=True):
-            for window in judged_windows(key.pane):
-                yield WindowKey(window, key.group), pane.events, weight
+        return range(first_open, max(first_open, self._windows.windows_of(max(begun_panes)).start) + 1)
 
     def _refresh(self, start: WindowKey, begun: range, now_ms: int) -> None:
         """Queues the open snapshots from here on, whether or not they have changed, as far as the queue has room."""
@@ -107,9 +92,10 @@ class OpenWindows:
         )
         keys = list(islice(held, room + 1))
         self._refresh_from = keys.pop() if len(keys) > room else None
-        self.turns.add(dict.fromkeys(keys, 0), now_ms)
+        no_growth = [(key, Pane([])) for key in keys]
+        self.turns.add(no_growth, now_ms)
         if self._alert:
-            self.headroom.use((key, 0, 0) for key in keys)
+            self.headroom.use(no_growth)
 
 
 def _overlap(left: range, right: range) -> range:

@@ -1,10 +1,12 @@
 """Open snapshots take turns when there are many, so that their cost doesn't grow with the number of flushes."""
 
 import heapq
+from collections.abc import Iterable
 from itertools import islice
 
 import msgspec
 
+from ..panes.rows import Pane
 from ..wire.keys import WindowKey
 from .arrivals import group_limit
 
@@ -38,13 +40,14 @@ class Turns:
         """How many more may wait. Any beyond that are due at once."""
         return _MOST_WAITING - len(self._waiting)
 
-    def add(self, events_by_key: dict[WindowKey, int], now_ms: int) -> None:
+    def add(self, growth: Iterable[tuple[WindowKey, Pane]], now_ms: int) -> None:
+        """Takes some windows and groups, each with what it has gained."""
         waiting = self._waiting
-        for key, events in events_by_key.items():
+        for key, gained in growth:
             if held := waiting.get(key):
-                held.events += events
+                held.events += gained.events
             else:
-                waiting[key] = _Waiting(now_ms, events)
+                waiting[key] = _Waiting(now_ms, gained.events)
 
     def discard(self, key: WindowKey) -> None:
         self._waiting.pop(key, None)

@@ -7,7 +7,7 @@ import sqlite3
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import SpooledTemporaryFile
+from tempfile import TemporaryFile
 from typing import IO
 
 from ...sketches.damage import DamagedError
@@ -23,7 +23,6 @@ PRAGMA journal_size_limit = 33554432; BEGIN EXCLUSIVE; COMMIT;
 """
 _NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
 _REBUILDS_IN_VAIN = 3
-_SCRATCH_IN_MEMORY_BYTES = 2**20
 _SLOWEST_CHECK_BYTES_PER_MS = 2000  # SQLite before 3.41 tells of no progress while it checks a file's pages
 
 
@@ -70,8 +69,8 @@ class StoreFolder:
             raise AbortedError(str(damage)) from damage
 
     def scratch_file(self) -> IO[bytes]:
-        """In memory while it is small. It has no name, so a crash leaves nothing behind."""
-        return SpooledTemporaryFile(_SCRATCH_IN_MEMORY_BYTES, dir=str(self._folder))
+        """A file with no name, so that a crash leaves nothing behind."""
+        return TemporaryFile(dir=self._folder)
 
     def note_success(self) -> None:
         """The stores have served their purpose, so earlier rebuilds were not in vain."""

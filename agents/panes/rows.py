@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import msgspec
 
+from ..wire.keys import PaneKey
+
 _PANE_HEADER = struct.Struct("<qq")
 PANE_HEADER_BYTES = _PANE_HEADER.size
 
@@ -39,12 +41,21 @@ class Change(msgspec.Struct, gc=False):
 
 
 class Delta(msgspec.Struct, gc=False):
-    """The value of a DELTA row: one more sketch for each of some panes and groups. The lists run in parallel."""
+    """The value of a DELTA row: more sketches for some panes and groups. The lists run in parallel."""
 
     panes: list[int]
     groups: list[bytes]
-    events: list[int]
+    events: list[int]  # those of several sketches for one pane and group all stand with the first
     sketches: list[bytes]
+
+    def add(self, key: PaneKey, pane: "Pane") -> None:
+        events = pane.events
+        for sketch in pane.sketches:
+            self.panes.append(key.pane)
+            self.groups.append(key.group)
+            self.events.append(events)
+            self.sketches.append(sketch)
+            events = 0
 
 
 class RowHead(NamedTuple):

@@ -9,7 +9,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from itertools import groupby
 from typing import Any
 
@@ -190,11 +190,11 @@ class PaneStore:
         """Where to go on reading the topic."""
         return self._position()[1]
 
-    @property
+    @cached_property
     def size_bytes(self) -> int:
-        return self._database.execute(
-            "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
-        ).fetchone()[0]
+        """The size of its file, as of the last write to the disk."""
+        query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        return self._database.execute(query).fetchone()[0]
 
     @property
     def has_current_schema(self) -> bool:
@@ -215,6 +215,7 @@ class PaneStore:
         if is_due or self._unwritten_bytes >= _WRITE_EVERY_BYTES:
             self._database.commit()
             self._written_ms, self._unwritten_bytes = now_ms, 0
+            vars(self).pop("size_bytes", None)
         self._is_committed = True
 
     def rollback(self) -> None:

@@ -36,8 +36,8 @@ class Tail:
         """Takes a DELTA row, less the sketches that their panes' rows hold already, or whose panes were deleted."""
         self.delta_sizes[revision] = size
         keys, pending = list(map(PaneKey, delta.panes, delta.groups)), self.pending
-        cold = [key for key in keys if key not in pending]
-        heads = heads_of(cold)
+        cold = dict.fromkeys(key for key in keys if key not in pending)
+        heads = heads_of(list(cold)) if cold else {}
         for key in cold:
             if (head := heads.get(key)) and head.revision < revision:
                 pending[key] = Pending([], 0, 0, head.size, revision)

@@ -43,6 +43,7 @@ VERSION = 1
 _MAGIC = int.from_bytes(b"TK", "little")
 _HEADER_BYTES = 24
 _SIZES = struct.Struct("<4xII")  # the capacity and the number of counters
+_TOTAL = struct.Struct("<16xd")
 _MAX_NUMBER = 1e200  # far above any real total, and so far below infinity that no sum gets there
 
 
@@ -50,6 +51,11 @@ def is_cut_to(sketch: bytes, capacity: int) -> bool:
     """Says whether a stored sketch has this capacity, and no more counters."""
     own_capacity, size = _SIZES.unpack_from(sketch) if len(sketch) >= _HEADER_BYTES else (0, 0)
     return size <= own_capacity == capacity
+
+
+def total_of(sketch: bytes) -> float:
+    """Reads a stored sketch's total weight from its header, without checking the rest."""
+    return _TOTAL.unpack_from(sketch)[0]
 
 
 @compiled

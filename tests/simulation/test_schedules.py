@@ -10,7 +10,7 @@ import pytest
 from tests.simulation import kafka
 from tests.simulation.kafka import Session
 from tests.simulation.schedule import Schedule
-from topstream.agents.merge import checkpoints, deferral, partition, task, turns
+from topstream.agents.merge import checkpoints, deferral, partition, task, turns, waiting
 from topstream.agents.metrics.catalogue import Metrics
 from topstream.agents.panes import store
 from topstream.agents.panes.rows import RowHead
@@ -41,6 +41,7 @@ def tight_limits(monkeypatch):
     monkeypatch.setattr(checkpoints, "_LEAST_PENDING_BYTES", 300)
     monkeypatch.setattr(checkpoints, "_LEAST_DELTA_BYTES", 0)
     monkeypatch.setattr(partition, "_TAIL_BYTES", 3000)
+    monkeypatch.setattr(waiting, "_IN_MEMORY_BYTES", 1000)
     monkeypatch.setattr(deferral, "_FEW_SKETCHES", 1)
     monkeypatch.setattr(deferral, "_SHARE_OF_LAG", 2)
     monkeypatch.setattr(kafka, "MAX_VALUE_BYTES", 150)

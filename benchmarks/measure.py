@@ -18,6 +18,7 @@ from .kafka import Kafka
 
 POLL_S = 0.02
 TIMEOUT_S = 60
+_LOG = "output.log"
 
 
 class Job(NamedTuple):
@@ -66,21 +67,33 @@ def scratch(kafka: Kafka) -> Iterator[tuple[str, Path]]:
             kafka.delete_topics(run_id)
 
 
-def measure(kafka: Kafka, job: Job, warm_up_share: float) -> Measurement:
-    events = kafka.records(job.events_topic)
-    log = job.folder / "output.log"
-    with log.open("w") as output:
+@contextmanager
+def launched(command: list[str], folder: Path) -> Iterator[psutil.Process]:
+    """A process that runs in the folder. It gets kill -9 afterwards, with its children."""
+    with (folder / _LOG).open("a") as output:
         process = subprocess.Popen(
-            job.command, cwd=job.folder, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
+            command, cwd=folder, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
         )
     try:
-        samples, end, peak_bytes = _watch(kafka, job, psutil.Process(process.pid))
-    except (TimeoutError, psutil.NoSuchProcess) as error:
-        raise RuntimeError(f"{job.command[0]}: {error}\n{log.read_text()[-4_000:]}") from None
+        yield psutil.Process(process.pid)
     finally:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+
+
+def last_output(folder: Path) -> str:
+    """Of the processes that were launched in the folder."""
+    return (folder / _LOG).read_text()[-4_000:]
+
+
+def measure(kafka: Kafka, job: Job, warm_up_share: float) -> Measurement:
+    events = kafka.records(job.events_topic)
+    try:
+        with launched(job.command, job.folder) as process:
+            samples, end, peak_bytes = _watch(kafka, job, process)
+    except (TimeoutError, psutil.NoSuchProcess) as error:
+        raise RuntimeError(f"{job.command[0]}: {error}\n{last_output(job.folder)}") from None
     # A commit near the end would leave too little to measure.
     usable = [sample for sample in samples if sample.events <= 0.8 * events]
     start = next((sample for sample in usable if sample.events > warm_up_share * events), usable[-1])
@@ -98,14 +111,14 @@ def _watch(kafka: Kafka, job: Job, root: psutil.Process) -> tuple[list[_Sample],
         while True:
             committed = kafka.committed(job.group, partitions)
             if committed > samples[-1].events:
-                samples.append(_Sample(committed, _cpu_s(root), heard_s := time.monotonic()))
+                samples.append(_Sample(committed, cpu_seconds(root), heard_s := time.monotonic()))
                 tree = [root, *root.children(recursive=True)]
             if not results.assignment():
                 results.assign(kafka.partitions(job.results_topic))
             for record in results.consume(10_000, POLL_S):
                 heard_s = time.monotonic()
                 if (value := record.value()) and not record.error() and job.take_result(value):
-                    return samples, _Sample(committed, _cpu_s(root), heard_s), peak_bytes
+                    return samples, _Sample(committed, cpu_seconds(root), heard_s), peak_bytes
             if root.status() == psutil.STATUS_ZOMBIE:
                 raise psutil.NoSuchProcess(root.pid, msg="it ended before its result was complete")
             if time.monotonic() > heard_s + TIMEOUT_S:
@@ -113,7 +126,7 @@ def _watch(kafka: Kafka, job: Job, root: psutil.Process) -> tuple[list[_Sample],
             peak_bytes = max(peak_bytes, sum(each.memory_info().rss for each in tree if each.is_running()))
 
 
-def _cpu_s(root: psutil.Process) -> float:
+def cpu_seconds(root: psutil.Process) -> float:
     """Of the whole process tree, less a JVM's compiler threads: they can be at work long after any short warm-up."""
     total_s = 0.0
     for process in root, *root.children(recursive=True):

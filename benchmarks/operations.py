@@ -1,6 +1,6 @@
-"""What operators feel: an idle worker's cost, the delay of snapshots and alerts, and pauses after faults.
+"""What operators feel: an idle worker's cost, and pauses after faults.
 
-Workers have default settings but where a line says otherwise. Times are taken by a subscriber, outside the workers.
+Workers have default settings. Times are taken by a subscriber, outside the workers.
 """
 
 import argparse
@@ -24,18 +24,20 @@ from tests.support.workers import Deployment, Worker, now_ms
 
 from .formats import as_json
 from .kafka import Kafka, kafka_at
+from .measure import cpu_seconds
 from .workload import Workload
 
 TICK_S = 0.01
+IDLE_S = 20
 PARTITIONS = 8
 
 
 @contextmanager
-def deployment(kafka: Kafka, rankings: dict[str, Any], flush: str = "500ms") -> Iterator[Deployment]:
+def deployment(kafka: Kafka, rankings: dict[str, Any]) -> Iterator[Deployment]:
     rankings = {name: {"grace": "5s"} | ranking for name, ranking in rankings.items()}
     with (
         TemporaryDirectory() as folder,
-        Deployment(kafka, folder, rankings, {"idle": "5s"}, PARTITIONS, topics={"partitions": 8}, flush=flush) as run,
+        Deployment(kafka, folder, rankings, {"idle": "5s"}, PARTITIONS, topics={"partitions": 8}, flush="500ms") as run,
     ):
         yield run
     kafka.delete_topics(run.id)
@@ -79,66 +81,14 @@ def arrivals(run: Deployment, topic: str, seconds: float) -> Iterator[tuple[int,
         yield from ((heard_ms, json.loads(message.value())) for message in messages)
 
 
-def cpu_share(worker: Worker, work: Callable[[], object]) -> float:
-    process, began_s = psutil.Process(worker.process.pid), time.monotonic()
-    before_s = sum(process.cpu_times()[:2])
-    work()
-    return (sum(process.cpu_times()[:2]) - before_s) / (time.monotonic() - began_s)
-
-
 def idle(kafka: Kafka) -> Iterator[str]:
     with deployment(kafka, {"top": {"item": "url"}}) as run:
         worker = run.start().wait_until_ready()
         run.produce([{"url": "/"}] * 100)
         time.sleep(10)
-        yield f"An idle worker with all roles | {cpu_share(worker, lambda: time.sleep(20)):.1%} of a core"
-
-
-def latency(kafka: Kafka) -> Iterator[str]:
-    probes = {"item": "probe", "nulls": "skip", "k": 200, "window": "2s"}
-    for flush in ("500ms", "50ms"):
-        with deployment(kafka, {"top": {"item": "url", "k": 100}, "probes": probes}, flush) as run:
-            worker = run.start().wait_until_ready()
-            heard: dict[int, int] = {}
-
-            def listen(seconds: float, run: Deployment = run, heard: dict[int, int] = heard) -> None:
-                for heard_ms, snapshot in arrivals(run, "snapshots", seconds):
-                    for entry in snapshot["items"] if snapshot["ranking"] == "probes" else ():
-                        heard.setdefault(entry["item"], heard_ms)
-
-            with traffic(run, 100_000):
-                listen(8)
-                first_ms = now_ms()
-                share = cpu_share(worker, lambda listen=listen: listen(20))
-                last_ms = now_ms()
-                listen(3)
-            delays_ms = [heard_ms - sent_ms for sent_ms, heard_ms in heard.items() if first_ms <= sent_ms < last_ms]
-            p50, p99 = np.percentile(delays_ms, [50, 99])
-            yield (
-                f"Event to open snapshot at 100,000 events/s, `flush: {flush}` | median {p50:.0f} ms, p99 {p99:.0f} ms "
-                f"of {len(delays_ms):,} probes; the worker takes {share:.0%} of a core"
-            )
-
-
-def alert(kafka: Kafka) -> Iterator[str]:
-    with deployment(
-        kafka, {"top": {"item": "client", "window": "1h", "alert": {"at_least": 1_000_000}, "weight": "probe_weight"}}
-    ) as run:
-        run.start().wait_until_ready()
-        delays_ms = []
-        with traffic(run, 100_000):
-            list(arrivals(run, "alerts", 6))
-            for flood in range(10):
-                run.produce([{"client": f"flood {flood}", "probe_weight": 1000}] * 999)
-                time.sleep(0.5 + flood / 20)
-                crossed_ms = now_ms()
-                run.produce([{"client": f"flood {flood}", "probe_weight": 1000}])
-                fired = (ms for ms, each in arrivals(run, "alerts", 30) if each["item"] == f"flood {flood}")
-                delays_ms.append(next(fired) - crossed_ms)
-        yield (
-            "From crossing a threshold to the alert, at 100,000 events/s | "
-            f"median {statistics.median(delays_ms):.0f} ms, at most {max(delays_ms)} ms in {len(delays_ms)} floods"
-        )
+        before_s = cpu_seconds(process := psutil.Process(worker.process.pid))
+        time.sleep(IDLE_S)
+        yield f"An idle worker with all roles | {(cpu_seconds(process) - before_s) / IDLE_S:.1%} of a core"
 
 
 def recovery(kafka: Kafka) -> Iterator[str]:
@@ -176,7 +126,7 @@ def recovery(kafka: Kafka) -> Iterator[str]:
 
 
 def main() -> None:
-    measures = {each.__name__: each for each in (idle, latency, alert, recovery)}
+    measures = {each.__name__: each for each in (idle, recovery)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default=",".join(measures), metavar="NAME,...", help=", ".join(measures))
     parser.add_argument("--broker", metavar="HOST:PORT", help="default: start one")

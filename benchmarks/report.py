@@ -14,19 +14,34 @@ from .exact import WrongResultError
 from .measure import Measurement
 
 
-def common_options(description: str | None, names: Collection[str], events: int, runs: int) -> argparse.ArgumentParser:
+def case_options(description: str | None, names: Collection[str]) -> argparse.ArgumentParser:
     def chosen(text: str) -> list[str]:
         if unknown := [name for name in text.split(",") if name not in names]:
             raise argparse.ArgumentTypeError(f"{', '.join(unknown)}: not among {', '.join(names)}")
         return text.split(",")
 
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--events", type=int, default=events, metavar="N", help=f"default: {events}")
-    parser.add_argument("--runs", type=int, default=runs, metavar="N", help=f"default: {runs}; 0 only fills the topics")
     parser.add_argument("--only", type=chosen, default=list(names), metavar="NAME,...", help=", ".join(names))
-    parser.add_argument("--broker", metavar="HOST:PORT", help="keeps the topics for next time; default: start one")
+    parser.add_argument("--broker", metavar="HOST:PORT", help="keeps the backlogs for next time; default: start one")
     parser.add_argument("--out", type=Path, metavar="FILE.json", help="gets every measurement")
     return parser
+
+
+def common_options(description: str | None, names: Collection[str], events: int, runs: int) -> argparse.ArgumentParser:
+    parser = case_options(description, names)
+    parser.add_argument("--events", type=int, default=events, metavar="N", help=f"default: {events}")
+    parser.add_argument("--runs", type=int, default=runs, metavar="N", help=f"default: {runs}; 0 only fills the topics")
+    return parser
+
+
+def machine() -> str:
+    return f"{platform.platform()}, {os.cpu_count()} cores"
+
+
+def print_markdown(headings: list[str], rows: list[list[str]]) -> None:
+    """All columns but the first are aligned to the right."""
+    rule = ["---", *["---:"] * (len(headings) - 1)]
+    print("\n".join(f"| {' | '.join(row)} |" for row in [headings, rule, *rows]))
 
 
 class Results:
@@ -49,8 +64,8 @@ class Results:
             print(f"{name} FAILED: {error}", file=sys.stderr)
         if self._file:
             runs = {name: list(map(asdict, runs)) for name, runs in self.runs.items()}
-            machine = f"{platform.platform()}, {os.cpu_count()} cores"
-            self._file.write_text(json.dumps({"machine": machine, "runs": runs, "failures": self.failures}, indent=1))
+            report = {"machine": machine(), "runs": runs, "failures": self.failures}
+            self._file.write_text(json.dumps(report, indent=1))
 
     def speed(self, name: str) -> float:
         return statistics.median(run.per_cpu_s for run in self.runs[name])
@@ -58,9 +73,8 @@ class Results:
     def print_table(self, headings: list[str], cells: Callable[[str], list[str]]) -> None:
         """`cells` gives a name's first cell and its last ones. The exit status is 1 after a failure."""
         shared = ["Events per CPU-second", "Spread", "Events per second", "Peak memory", "Events measured", "Check"]
-        rows = [[headings[0], *shared, *headings[1:]], ["---", *["---:"] * (len(shared) + len(headings) - 1)]]
-        rows += [[cells(name)[0], *self._figures(name), *cells(name)[1:]] for name in self.runs]
-        print("\n".join(f"| {' | '.join(row)} |" for row in rows))
+        rows = [[cells(name)[0], *self._figures(name), *cells(name)[1:]] for name in self.runs]
+        print_markdown([headings[0], *shared, *headings[1:]], rows)
         if self.failures:
             sys.exit(f"failed: {', '.join(self.failures)}")
 

@@ -3,29 +3,36 @@
 import json
 import sys
 from dataclasses import replace
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from tests.support.brokers import free_port
 
-from .exact import Answer, K, Listed, Top
+from .exact import Answer, K
 from .kafka import Kafka
 from .measure import Job, Measurement, measure, scratch
+from .outputs import Snapshots
 from .workload import Workload, filled_topic
 
 Settings = dict[str, Any]
 
 
-class _Snapshot(msgspec.Struct, gc=False):
-    ranking: str
-    group: dict[str, str]
-    start: datetime
-    status: str
-    total: float
-    items: msgspec.Raw  # decoded after the run, to leave the cores to the worker
+def worker_command(
+    kafka: Kafka, run_id: str, folder: Path, source: Settings, rankings: list[Settings], settings: Settings
+) -> list[str]:
+    """Writes the settings into the folder in which the command is to run. They go over those of the plain job."""
+    plain = {
+        "id": run_id,
+        "kafka": {"bootstrap.servers": kafka.address},
+        "http": {"listen": f"127.0.0.1:{free_port()}"},
+        "sources": {"events": {"time": "ts"} | source},
+        "rankings": {
+            f"top-{number}": {"source": "events", "item": "url", "k": K, "window": "1m"} | ranking
+            for number, ranking in enumerate(rankings)
+        },
+    }
+    (folder / "settings.yaml").write_text(json.dumps(plain | settings))
+    return [str(Path(sys.executable).with_name("topstream")), "run", "settings.yaml"]
 
 
 def run_topstream(
@@ -36,43 +43,11 @@ def run_topstream(
     source: Settings | None = None,
     settings: Settings | None = None,
 ) -> Measurement:
-    """The given settings go over those of the plain job. The recall is the lowest of any ranking."""
     topic = filled_topic(kafka, workload)
-    closed: dict[tuple[str, int, int], _Snapshot] = {}
-    expected = sum(len(answer.cells) for _, answer in rankings)
-    decoder = msgspec.json.Decoder(_Snapshot)
-
-    def take_snapshot(value: bytes) -> bool:
-        snapshot = decoder.decode(value)
-        start_ms = int(snapshot.start.timestamp()) * 1_000
-        if snapshot.status == "closed" and snapshot.total and start_ms < workload.end_ms:
-            closed[snapshot.ranking, start_ms, int(snapshot.group.get("tenant", "t0")[1:])] = snapshot
-        return len(closed) == expected
-
+    snapshots = Snapshots(workload, *(answer for _, answer in rankings))
     with scratch(kafka) as (run_id, folder):
-        plain = {
-            "id": run_id,
-            "kafka": {"bootstrap.servers": kafka.address},
-            "http": {"listen": f"127.0.0.1:{free_port()}"},
-            "sources": {"events": {"topics": [topic], "time": "ts"} | (source or {})},
-            "rankings": {
-                f"top-{number}": {"source": "events", "item": "url", "k": K, "window": "1m"} | ranking
-                for number, (ranking, _) in enumerate(rankings)
-            },
-        }
-        (folder / "settings.yaml").write_text(json.dumps(plain | (settings or {})))
-        command = [str(Path(sys.executable).with_name("topstream")), "run", "settings.yaml"]
-        job = Job(command, folder, topic, f"{run_id}.count.events", f"{run_id}.snapshots", take_snapshot)
+        source = {"topics": [topic]} | (source or {})
+        command = worker_command(kafka, run_id, folder, source, [ranking for ranking, _ in rankings], settings or {})
+        job = Job(command, folder, topic, f"{run_id}.count.events", f"{run_id}.snapshots", snapshots.take)
         measurement = measure(kafka, job, warm_up_share)
-
-    recalls = [
-        answer.check(
-            [
-                Top(start_ms, tenant, snapshot.total, msgspec.json.decode(snapshot.items, type=list[Listed]))
-                for (name, start_ms, tenant), snapshot in closed.items()
-                if name == f"top-{number}"
-            ]
-        )
-        for number, (_, answer) in enumerate(rankings)
-    ]
-    return replace(measurement, recall=min((recall for recall in recalls if recall is not None), default=None))
+    return replace(measurement, recall=snapshots.check())

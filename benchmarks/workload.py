@@ -21,6 +21,7 @@ from .kafka import KEEP_FOREVER, Kafka
 START_MS = 1_704_067_200_000  # 2024-01-01
 EVENTS_PER_MS = 100
 PLAIN_EVENT_BYTES = 215
+URLS = 1_000_000
 _CHUNK_EVENTS = 20_000
 
 
@@ -30,7 +31,7 @@ class Workload:
     partitions: int = 8
     batch_records: int = 500  # what a producer gathers in its default 5 ms of lingering, at this rate
     event_bytes: int = PLAIN_EVENT_BYTES  # about; a `detail` field makes up the rest
-    urls: int | None = 1_000_000  # None: every event has its own
+    urls: int | None = URLS  # None: every event has its own
     tenants: int = 100
     span_ms: int | None = None  # None: 100,000 events a second
     garbage_share: float = 0
@@ -67,28 +68,29 @@ class Workload:
 
     def _events(self, numbers: Ints) -> Events:
         random, count = np.random.default_rng([self.seed, numbers[0]]), len(numbers)
-
-        def zipf(distinct: int) -> Ints:
-            """Rank r comes in proportion to 1/r."""
-            return ((2 * distinct + 1) ** random.random(count) / 2 + 0.5).astype(np.int64)
-
-        def scattered(ranks: Ints) -> Ints:
-            return ranks * 2_654_435_761 % 2**32
-
         return Events(
             time_ms=START_MS + (numbers / self.events * (self.end_ms - START_MS)).astype(np.int64),
-            client=scattered(zipf(1_000_000)),
+            client=scattered(zipf(random, count, 1_000_000)),
             method=random.integers(len(METHODS), size=count),
-            url=scattered(zipf(self.urls) if self.urls else numbers),
+            url=scattered(zipf(random, count, self.urls) if self.urls else numbers),
             status=np.array([200] * 15 + [301, 304, 404, 500, 503])[random.integers(20, size=count)],
-            size_bytes=zipf(100_000) + 200,
+            size_bytes=zipf(random, count, 100_000) + 200,
             tenant=random.integers(self.tenants, size=count),
             choice=random.integers(CHOICES, size=count),
             price=random.integers(100, 10_000, size=count) / 100,
-            quantity=zipf(9),
+            quantity=zipf(random, count, 9),
             is_garbage=random.random(count) < self.garbage_share,
             detail_bytes=self.event_bytes - PLAIN_EVENT_BYTES,
         )
+
+
+def zipf(random: np.random.Generator, count: int, distinct: int) -> Ints:
+    """Ranks from 1 on, of which r comes in proportion to 1/r."""
+    return ((2 * distinct + 1) ** random.random(count) / 2 + 0.5).astype(np.int64)
+
+
+def scattered(ranks: Ints) -> Ints:
+    return ranks * 2_654_435_761 % 2**32
 
 
 def filled_topic(kafka: Kafka, workload: Workload) -> str:

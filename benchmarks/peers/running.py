@@ -1,7 +1,7 @@
 """Installs a peer on first use, in the user's cache folder, and runs it.
 
-Each peer takes BROKER TOPIC ID PARTITIONS, consumes as the group ID, and writes a `_Row` for each of a closed minute's
-top 100 to the topic ID.results.
+Each peer takes BROKER TOPIC ID PARTITIONS, consumes as the group ID, and writes the top 100 of each minute to the topic
+ID.results, in one of the forms of `outputs`.
 """
 
 import hashlib
@@ -13,19 +13,16 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-import msgspec
-
-from ..exact import Answer, Listed, Top
+from ..exact import Answer
 from ..kafka import KEEP_FOREVER, Kafka
 from ..measure import Job, Measurement, measure, scratch
+from ..outputs import Rows, Snapshots
 from ..workload import Workload, filled_topic
 
 HERE = Path(__file__).resolve().parent
-
-
-class _Row(Listed, kw_only=True):
-    start_ms: int
-    total: float | None = None
+SMALL_HEAP = "-XX:+UseSerialGC -Xms512m -Xmx512m -Xmn400m"
+# For a thousand groups. It is touched at the start, so that no page fault is measured.
+LARGE_HEAP = "-XX:+UseSerialGC -Xms3g -Xmx3g -Xmn1500m -XX:+AlwaysPreTouch"
 
 
 def python_peer(name: str) -> list[str]:
@@ -38,7 +35,7 @@ def python_peer(name: str) -> list[str]:
     return [str(folder / "bin/python"), str(HERE / f"{name}_job.py")]
 
 
-def java_peer(name: str, options: str) -> list[str]:
+def java_peer(name: str, options: str, main: str = "Job", **properties: bool) -> list[str]:
     """BENCHMARK_JAVA_OPTIONS stands in for the options, to try another heap or collector."""
     folder = _cache_folder(name, [HERE / "pom.xml", HERE / name / "pom.xml", *sorted((HERE / name).rglob("*.java"))])
     if not (folder / "installed").exists():
@@ -49,28 +46,29 @@ def java_peer(name: str, options: str) -> list[str]:
     target = folder / name / "target"
     options = os.environ.get("BENCHMARK_JAVA_OPTIONS", options)
     always = ["-XX:-UseDynamicNumberOfCompilerThreads", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
-    return ["java", *shlex.split(options), *always, "-cp", f"{target}/classes:{target}/dependency/*", "Job"]
+    always += [f"-D{name}={value}" for name, value in properties.items()]
+    return ["java", *shlex.split(options), *always, "-cp", f"{target}/classes:{target}/dependency/*", main]
 
 
-def run_peer(kafka: Kafka, command: list[str], workload: Workload, answer: Answer, warm_up_share: float) -> Measurement:
-    topic = filled_topic(kafka, workload)
-    rows: list[_Row] = []
+def sketch_peer(main: str, *, grouped: bool = False, live: bool = False) -> list[str]:
+    """Kafka Streams as `Job`, or as `Loop` the plain consumer that shares its parser and sketches."""
+    return java_peer("kafka-streams", LARGE_HEAP if grouped else SMALL_HEAP, main, grouped=grouped, live=live)
 
-    def take_row(value: bytes) -> bool:
-        row = msgspec.json.decode(value, type=_Row)
-        if row.start_ms < workload.end_ms:
-            rows.append(row)
-        return len(rows) == answer.lengths.sum()
 
+def run_peer(
+    kafka: Kafka,
+    command: list[str],
+    form: type[Rows | Snapshots],
+    workload: Workload,
+    answer: Answer,
+    warm_up_share: float,
+) -> Measurement:
+    topic, output = filled_topic(kafka, workload), form(workload, answer)
     with scratch(kafka) as (run_id, folder):
         command = [*command, kafka.address, topic, run_id, str(workload.partitions)]
-        job = Job(command, folder, topic, run_id, kafka.create_topic(f"{run_id}.results", 1, KEEP_FOREVER), take_row)
+        job = Job(command, folder, topic, run_id, kafka.create_topic(f"{run_id}.results", 1, KEEP_FOREVER), output.take)
         measurement = measure(kafka, job, warm_up_share)
-
-    tops: dict[int, Top] = {}
-    for row in rows:
-        tops.setdefault(row.start_ms, Top(row.start_ms, 0, row.total, [])).items.append(row)
-    return replace(measurement, recall=answer.check(list(tops.values())))
+    return replace(measurement, recall=output.check())
 
 
 def _cache_folder(name: str, sources: list[Path]) -> Path:

@@ -1,6 +1,8 @@
 import java.nio.file.Path;
 import java.util.Map;
+import java.util.Optional;
 import java.util.Properties;
+import java.util.Set;
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.streams.KafkaStreams;
 import org.apache.kafka.streams.StreamsBuilder;
@@ -9,21 +11,23 @@ import org.apache.kafka.streams.kstream.Produced;
 import org.apache.kafka.streams.kstream.Repartitioned;
 import org.apache.kafka.streams.state.Stores;
 
-/** Kafka Streams with Apache DataSketches: a sketch per partition and minute, flushed each second, merged downstream. */
+/** Kafka Streams with Apache DataSketches: each partition is counted by itself, and merged downstream. */
 public class Job {
   public static void main(String[] arguments) {
     String broker = arguments[0], events = arguments[1], id = arguments[2];
     int partitions = Integer.parseInt(arguments[3]);
 
     var builder = new StreamsBuilder();
-    for (String name : new String[] {Merge.SKETCHES, Merge.PROGRESS}) {
+    for (String name : new String[] {Merge.LOG, Merge.PROGRESS}) {
       builder.addStateStore(Stores.keyValueStoreBuilder(Stores.inMemoryKeyValueStore(name), Serdes.Long(), Serdes.ByteArray()));
     }
     builder.stream(events, Consumed.with(Serdes.ByteArray(), Serdes.ByteArray()))
         .process(Count::new)
-        .repartition(Repartitioned.with(Serdes.Long(), Serdes.ByteArray()).withNumberOfPartitions(1))
-        .process(() -> new Merge(partitions), Merge.SKETCHES, Merge.PROGRESS)
-        .to(id + ".results", Produced.with(Serdes.Long(), Serdes.ByteArray()));
+        .repartition(Repartitioned.with(Serdes.Integer(), Serdes.ByteArray())
+            .withNumberOfPartitions(Merge.PARTITIONS)
+            .withStreamPartitioner((topic, key, value, count) -> Optional.of(Set.of(key))))
+        .process(() -> new Merge(partitions), Merge.LOG, Merge.PROGRESS)
+        .to(id + ".results", Produced.with(Serdes.ByteArray(), Serdes.ByteArray()));
 
     var settings = new Properties();
     settings.putAll(Map.of(
@@ -35,9 +39,8 @@ public class Job {
         "commit.interval.ms", 900_000,
         "producer.transaction.timeout.ms", 900_000,
         "max.task.idle.ms", -1,
-        "consumer.max.poll.records", 10_000,
-        "buffered.records.per.partition", 20_000,
-        "consumer.receive.buffer.bytes", 1 << 20));
+        "buffered.records.per.partition", 20_000));
+    Mode.CONSUMER.forEach((name, value) -> settings.put("main.consumer." + name, value));
     new KafkaStreams(builder.build(), settings).start();
   }
 }

@@ -72,7 +72,7 @@ def test_under_a_quota_flushes_get_smaller_and_the_log_names_it(tight, tmp_path)
     set_quota(tight, "limited", "producer_byte_rate", 512 * 1024)
     dice, exact, events = random.Random(1), defaultdict(Counter), []
     for number in range(600_000):
-        events.append({"item": dice.randbytes(6).hex(), "group": number % 3000})
+        events.append({"item": dice.randbytes(16).hex(), "group": number % 3000})
         exact["top", (number % 3000,), None][events[-1]["item"]] += 1
     ranking = ALL | {"group_by": "group", "k": 1}
     with Deployment(tight, tmp_path, {"top": ranking}, topic_config={"max.message.bytes": 2**21}) as run:

@@ -65,6 +65,22 @@ def test_a_worker_whose_own_topics_are_deleted_ends_and_the_next_one_counts_agai
         assert "incomplete" not in run.snapshots.latest[EVER]
 
 
+def test_a_start_after_our_topics_were_deleted_counts_again_despite_the_old_offsets(broker, tmp_path):
+    with Deployment(broker, tmp_path, {"top": ALL}) as run:
+        run.produce([{"item": "a"}] * 100)
+        worker = run.start()
+        run.settle({EVER: {"a": 100}}, status="open")
+        worker.stop()
+        delete_topics(broker, [f"{run.id}.{name}" for name in OURS])
+
+        run.produce([{"item": "b"}])
+        run.start().wait_until_ready()
+        run.subscribe_again()
+        run.snapshots = Snapshots()
+        run.settle({EVER: {"a": 100, "b": 1}}, status="open")
+        assert "incomplete" not in run.snapshots.latest[EVER]
+
+
 def test_a_topic_is_put_back_after_the_group_has_lost_its_offsets(broker, tmp_path):
     with Deployment(broker, tmp_path, {"top": ALL}, partitions=1) as run:
         other, source = broker.create_topic(f"other-{run.id}"), run.settings["sources"]["events"]

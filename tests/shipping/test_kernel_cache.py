@@ -52,6 +52,7 @@ def test_with_no_place_beside_the_source(package, tmp_path):
 
 
 def test_a_constant_that_is_imported_as_a_module_is_compiled_in_again(package):
+    (package / "__init__.py").touch()
     source = MODULE.replace("from .constants import FACTOR", "from . import constants")
     (package / "scaling.py").write_text(source.replace("FACTOR", "constants.FACTOR"))
     assert start(package) == (14, True, True)

@@ -70,6 +70,7 @@ class StoreFolder:
 
     def scratch_file(self) -> IO[bytes]:
         """A file with no name, so that a crash leaves nothing behind."""
+        self._folder.mkdir(parents=True, exist_ok=True)  # it may have been wiped under a running worker
         return TemporaryFile(dir=self._folder)
 
     def note_success(self) -> None:

@@ -125,14 +125,20 @@ def test_a_flipped_bit_in_a_file_is_harmless_or_costs_a_rebuild(tmp_path):
                 assert contents(folder.keep([0], 2000)[0]) == empty, at
 
 
-def test_a_large_scratch_file_lies_in_the_folder_without_a_name(tmp_path):
+def test_a_scratch_file_lies_in_the_folder_without_a_name(tmp_path):
     folder = StoreFolder(tmp_path, "topic id", DAY_MS)
     with folder.scratch_file() as file:
         file.write(bytes(2**21))
         assert (os.fstat(file.fileno()).st_dev, list(tmp_path.iterdir())) == (tmp_path.stat().st_dev, [])
 
 
+def test_a_folder_that_was_wiped_still_takes_a_scratch_file(tmp_path):
+    with StoreFolder(tmp_path / "wiped", "topic id", DAY_MS).scratch_file() as file:
+        assert file.write(bytes(2**21)) == 2**21
+
+
 def test_a_folder_that_takes_no_scratch_file_is_named(tmp_path):
+    (tmp_path / "gone").touch()
     folder = StoreFolder(tmp_path / "gone", "topic id", DAY_MS)
     with (
         pytest.raises(FatalError, match=r"gone.*data_dir must be writable"),

@@ -24,6 +24,7 @@ from ...config.settings import Settings
 from ...sketches.items.codec import decode_all
 from ...sketches.windows import iso_time
 from ..render.tables import item_text
+from .sizing import WORKER_CORES, estimate, reading_cores
 
 _ROWS_SHOWN = 5
 
@@ -69,8 +70,13 @@ def _source(settings: Settings, name: str, cluster: KafkaCluster, problems: list
     outcomes = ", ".join(f"{outcome} {count:,}" for outcome, count in sample.outcomes.items())
     yield f"\nSource {name}: {sample.outcomes.total():,} records sampled from {len(partitions)} partitions: {outcomes}"
     yield from _rejects(sample, None)
+    if sample.records_per_ms:
+        yield (
+            f"  At about {sample.records_per_ms * 1000:,.0f} records/s, reading takes {reading_cores(sample):.1%} "
+            f"of a core, beside {WORKER_CORES:.1%} for each worker"
+        )
     for definition in counting.definitions:
-        yield from _ranking(sample, definition)
+        yield from _ranking(sample, definition, settings.flush_ms)
     if records := sample.outcomes.total() - sample.outcomes["tombstone"]:
         if sample.outcomes["rejected"] == records:
             problems.append(f"sources.{name}: all {records:,} sampled records were rejected")
@@ -78,14 +84,18 @@ def _source(settings: Settings, name: str, cluster: KafkaCluster, problems: list
             problems.append(f"sources.{name}: the field {path} appears in none of {records:,} sampled records")
 
 
-def _ranking(sample: Sample, definition: Definition) -> Iterator[str]:
+def _ranking(sample: Sample, definition: Definition, flush_ms: int) -> Iterator[str]:
     parts = [rows for rows in sample.rows.get(definition.name, []) if len(rows.items)]
     counted = f"{sum(len(rows.items) for rows in parts):,} counted, such as" if parts else "nothing counted"
     yield f"\n  Ranking {definition.name}: {counted}"
     yield from [line for rows in parts[:_ROWS_SHOWN] for line in _rows(rows)][:_ROWS_SHOWN]
     yield from _rejects(sample, definition.name)
-    if size := sample.storage_bytes(definition):
-        yield f"    Storage: up to about {decimal(size)} of panes at this rate, in Kafka and in each worker that serves"
+    if cost := estimate(sample, definition, flush_ms):
+        kafka, disk = decimal(int(cost.kafka_bytes_per_s)), decimal(int(cost.disk_bytes_per_s))
+        stored = decimal(int(cost.stored_bytes))
+        groups = f", for about {cost.groups:,} groups" if definition.group_names else ""
+        yield f"    Cost: about {cost.cores:.1%} of a core, {kafka}/s to Kafka and {disk}/s to the disk{groups}"
+        yield f"    Storage: up to about {stored} of panes at this rate, in Kafka and in each worker that serves"
 
 
 def _rows(rows: Rows) -> Iterator[str]:

@@ -66,7 +66,7 @@ def fill(folder: Path, ranks: Ranks) -> None:
     urls = encode([f"/products/{rank}" for rank in range(DISTINCT)])
     schema = pa.schema({"minute": pa.uint32(), "rank": pa.int32()})
     with closing(_stores(folder)) as opened, parquet.ParquetWriter(folder / "events.parquet", schema) as events:
-        stores = opened.keep(range(SETTINGS.topics.partitions), now_ms())
+        stores = opened.open_only(range(SETTINGS.topics.partitions), now_ms())
         for first in range(0, len(ranks), 60):
             hour, minutes = ranks[first : first + 60].ravel(), np.arange(first, first + 60)
             events.write_table(pa.table([minutes.repeat(EVENTS_PER_PANE), hour], schema=schema))
@@ -87,7 +87,7 @@ def _stores(folder: Path) -> StoreFolder:
 def _serve(folder: Path, listener: socket.socket) -> None:
     metrics, application = Metrics(), web.Application()
     replica = Replica(SETTINGS, metrics, threading.Lock())
-    replica.open(_stores(folder).keep(range(SETTINGS.topics.partitions), now_ms()), now_ms())
+    replica.open(_stores(folder).open_only(range(SETTINGS.topics.partitions), now_ms()), now_ms())
     replica.ready = True
     add_guard(application, SETTINGS.http)
     add_api(application, replica, now_ms, metrics)

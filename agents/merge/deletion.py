@@ -15,7 +15,7 @@ _ROWS_AT_ONCE = 4000
 
 
 def expire(output: Output, state: RankingState, clock_ms: int) -> Iterator[Record]:
-    """A pane stays until its windows and the quiet one after them have closed, however old its last write."""
+    """Deletes the panes last written over `history` ago, once their windows and the next one have closed."""
     store, name, windows = output.store, state.definition.name, state.definition.windows
     below = windows.panes_of(state.closed_below.window - 1).start
     changes = []

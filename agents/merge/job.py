@@ -45,7 +45,7 @@ class MergeJob:
         outbox = Outbox(names.partials, self._partitions, session.sender, session.limits.value_bytes)
         merging = Merging(names, self.cluster, self.folder, self.metrics, outbox, session.limits, self._refresh_ms)
         with merging.rebuilding_on_damage():
-            stores = self.folder.keep(numbers, now_ms)
+            stores = self.folder.open_only(numbers, now_ms)
             if any(store.next_offset > ends[Partition(names.panes, number)] for number, store in stores.items()):
                 raise StaleStoreError("it is ahead of its topic")
             return MergeTask(merging, stores, ends, topic_ids, session.reader, now_ms)

@@ -32,7 +32,7 @@ class Metrics:
             Counter, "events_total", "source outcome", "Records read: counted, filtered, rejected or tombstone"
         )
         self.rejects = add(
-            Counter, "rejects_total", "source ranking reason", "Rejects; `ranking` is empty if all had to"
+            Counter, "rejects_total", "source ranking reason", "Rejects; `ranking` is empty if a reject is for all"
         )
         self.missed = add(
             Counter,

@@ -52,7 +52,7 @@ class OfflineJob:
             raise FatalError(f"{name}: {error}") from None
 
     def snapshots(self, now_ms: int) -> Iterator[Encoded]:
-        """Gives the result. Raises FatalError for a field that no JSON record had; other formats tell that at once."""
+        """The snapshots of all that was read. Raises FatalError if no JSON record had one of the wanted fields."""
         if self._json_sample and (unseen := self._extractor.unseen_paths()):
             names: set[str] = set()
             for record in self._json_sample.to_list():

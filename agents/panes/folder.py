@@ -41,10 +41,10 @@ class StoreFolder:
         self._open: dict[int, tuple[Path, PaneStore]] = {}
         self._heartbeat = heartbeat or Heartbeat()
         self._intact: set[Path] = set()
-        self._rebuilds = 0
+        self._rebuilds_since_success = 0
 
-    def keep(self, partitions: Collection[int], now_ms: int) -> dict[int, PaneStore]:
-        """The stores of these partitions as last committed. Closes all others."""
+    def open_only(self, partitions: Collection[int], now_ms: int) -> dict[int, PaneStore]:
+        """Opens or creates the stores of these partitions, as last committed, and closes all others."""
         for partition, (_, store) in list(self._open.items()):
             store.rollback()
             if partition not in partitions or not self._can_catch_up(store, now_ms):
@@ -55,15 +55,15 @@ class StoreFolder:
 
     @contextmanager
     def rebuilding_on_damage(self, role: str, topic: str, let_go: Callable[[], None] = lambda: None) -> Iterator[None]:
-        """On damage, calls `let_go`, deletes the open stores and raises AbortedError: start again from `keep`."""
+        """On damage, calls `let_go`, deletes the open stores and raises AbortedError. Go on from `open_only`."""
         try:
             yield
         except OSError as error:
             raise self._unusable(error) from None
         except _REASONS_TO_REBUILD as damage:
             let_go()
-            self._rebuilds += 1
-            if self._rebuilds > _REBUILDS_IN_VAIN:
+            self._rebuilds_since_success += 1
+            if self._rebuilds_since_success > _REBUILDS_IN_VAIN:
                 raise FatalError(f"{role} can't use what it reads from {topic}: {damage}") from damage
             self._discard(damage)
             raise AbortedError(str(damage)) from damage
@@ -75,7 +75,7 @@ class StoreFolder:
 
     def note_success(self) -> None:
         """The stores have served their purpose, so earlier rebuilds were not in vain."""
-        self._rebuilds = 0
+        self._rebuilds_since_success = 0
 
     def close(self) -> None:
         while self._open:
@@ -83,7 +83,7 @@ class StoreFolder:
 
     def _discard(self, damage: Exception) -> None:
         self._refuse_if_no_room(damage)
-        logger.warning("A pane store in %s is damaged (%s): rebuilding from Kafka", self._folder, damage)
+        logger.warning("A pane store in %s can't be used (%s): rebuilding from Kafka", self._folder, damage)
         for path, store in self._open.values():
             self._delete(path)
             store.close()

@@ -1,4 +1,4 @@
-"""The ledger as an outsider can learn it: quickly, and whether or not merge is running."""
+"""Reads a ledger from Kafka and applies the messages that merge has yet to take. It needs no running merge agent."""
 
 from collections.abc import Callable
 from contextlib import closing

@@ -86,7 +86,7 @@ class ServeAgent:
         self._reader.close()
 
     def _start(self) -> None:
-        stores = self._folder.keep([partition.number for partition in self._partitions], self._clock())
+        stores = self._folder.open_only([partition.number for partition in self._partitions], self._clock())
         self._positions = {partition: stores[partition.number].next_offset for partition in self._partitions}
         self._aim()
         if any(self._positions[partition] > end for partition, end in self._ends.items()):

@@ -56,7 +56,7 @@ class Queries:
         if found.claimed and not self._room.acquire(blocking=False):
             cache.fail(found, UnavailableError(f"{MAX_PENDING} queries are being computed already"))
         elif found.claimed:
-            live = status.history.stop - 1 <= query.ranges[0].stop
+            live = status.stored_panes.stop - 1 <= query.ranges[0].stop
             slices = TimeSlices(self._replica, self._gate)
             self._threads.submit(cache.settle, found, lambda: self._compute(definition, query, slices, live))
         return found

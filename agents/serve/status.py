@@ -64,8 +64,8 @@ class RankingStatus:
         return sum(ledger.revision + 1 for ledger in self._ledgers)
 
     @property
-    def history(self) -> range:
-        """From the oldest pane to the newest."""
+    def stored_panes(self) -> range:
+        """The numbers of the stored panes, from the oldest to the newest. It is empty if there are none."""
         if not self._held:
             return range(0)
         return range(min(held.oldest for held in self._held), max(held.newest for held in self._held) + 1)
@@ -105,7 +105,7 @@ class RankingStatus:
     @cached_property
     def _first_ms(self) -> int | None:
         """The time of the source's first event. For history that was stored without it, the oldest pane stands in."""
-        oldest_ms = self.definition.windows.pane_start_ms(self.history.start) if self._held else None
+        oldest_ms = self.definition.windows.pane_start_ms(self.stored_panes.start) if self._held else None
         return min((state.first_ms for state in self._states if state.first_ms is not None), default=oldest_ms)
 
     def _newest_begun(self, now_ms: int) -> int:

@@ -189,6 +189,6 @@ def _ranking_fields(status: RankingStatus) -> dict[str, Any]:
         "capacity": definition.capacity,
         "window": None if windows.endless else msgspec.structs.asdict(windows) | {"pane_ms": windows.pane_ms},
         "history_ms": definition.history_ms,
-        **_edges(windows, status.history or None),
+        **_edges(windows, status.stored_panes or None),
         **_freshness(status),
     }

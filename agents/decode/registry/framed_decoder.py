@@ -44,7 +44,7 @@ class FramedDecoder:
         return self._schemas.advance(deadline_s)
 
     def decode(self, values: Column) -> Events:
-        """Takes records of the column whose schemas were looked up last, and does no I/O."""
+        """Decodes with no I/O. First call `look_up_schemas` on the same column, until it returns True."""
         found, self._column = self._schemas.found, None
         ids, reasons = _schema_ids(values.data, values.offsets)
         return decode_by_type(values, ids, reasons, self._paths, lambda schema_id: found.get(schema_id, UNKNOWN_SCHEMA))

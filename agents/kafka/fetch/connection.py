@@ -132,7 +132,10 @@ class Connection:
     async def fetch(
         self, positions: Mapping[Partition, FetchPosition], wait_ms: int, most_bytes: int, partition_bytes: int
     ) -> dict[Partition, PartitionData]:
-        """Fetches committed records. The first batch that the broker finds comes whole, whatever its size."""
+        """Fetches raw batches up to the last stable offset. The caller must drop those of `aborted` transactions.
+
+        The first batch that the broker finds comes whole, whatever its size.
+        """
         topics = _by_topic({key: (*position, -1, partition_bytes) for key, position in positions.items()})
         request = FetchRequest_v10(_CONSUMER, wait_ms, 1, most_bytes, _READ_COMMITTED, *_NO_SESSION, topics, [])
         response = await self._send(request)

@@ -18,7 +18,7 @@ WRITE_VERSION_AT = 18  # in the header of an SQLite file
 
 def fill(path):
     folder = StoreFolder(path, "topic id", DAY_MS)
-    store = folder.keep([0], now_ms=1000)[0]
+    store = folder.open_only([0], now_ms=1000)[0]
     store.apply([Change(KEY, VALUE)])
     store.commit(42, now_ms=1000, at_end=True)
     return folder, store
@@ -30,7 +30,7 @@ def fill(path):
 )
 def test_a_store_is_kept_only_if_it_can_catch_up(tmp_path, topic_id, now_ms, expected):
     fill(tmp_path)[0].close()
-    store = StoreFolder(tmp_path, topic_id, DAY_MS).keep([0], now_ms)[0]
+    store = StoreFolder(tmp_path, topic_id, DAY_MS).open_only([0], now_ms)[0]
     assert (store.get(KEY), store.next_offset) == expected
 
 
@@ -38,20 +38,20 @@ def test_what_was_not_committed_is_gone_at_the_next_start(tmp_path):
     folder, store = fill(tmp_path)
     store.apply([Change(KEY, None)])
     assert (store.get(KEY), store.panes("top", range(9))) == (None, [])
-    store = folder.keep([0], 2000)[0]
+    store = folder.open_only([0], 2000)[0]
     assert (store.get(KEY), store.panes("top", range(9))) == (VALUE, [7])
 
 
 def test_workers_that_share_a_folder_get_stores_of_their_own(tmp_path):
     _folder, store = fill(tmp_path)
-    assert StoreFolder(tmp_path, "topic id", DAY_MS).keep([0], 2000)[0].get(KEY) is None
+    assert StoreFolder(tmp_path, "topic id", DAY_MS).open_only([0], 2000)[0].get(KEY) is None
     assert store.get(KEY) == VALUE
 
 
 def test_a_folder_that_cannot_be_made_is_a_clear_error(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(FatalError, match="data_dir must be writable"):
-        StoreFolder(tmp_path / "file" / "below", "topic id", DAY_MS).keep([0], 0)
+        StoreFolder(tmp_path / "file" / "below", "topic id", DAY_MS).open_only([0], 0)
 
 
 def test_damage_costs_a_rebuild_until_three_in_a_row_were_in_vain(tmp_path):
@@ -64,7 +64,7 @@ def test_damage_costs_a_rebuild_until_three_in_a_row_were_in_vain(tmp_path):
         folder.note_success()
         for _ in range(3):
             damage(AbortedError, "a wrong checksum")
-            assert folder.keep([0], 2000)[0].get(KEY) is None
+            assert folder.open_only([0], 2000)[0].get(KEY) is None
     damage(FatalError, "merge can't use what it reads from shop.panes: a wrong checksum")
 
 
@@ -72,14 +72,14 @@ def test_an_error_that_is_no_damage_leaves_the_stores_alone(tmp_path):
     folder, _ = fill(tmp_path)
     with pytest.raises(ValueError, match="a bug"), folder.rebuilding_on_damage("merge", "shop.panes"):
         raise ValueError("a bug")
-    assert folder.keep([0], 2000)[0].get(KEY) == VALUE
+    assert folder.open_only([0], 2000)[0].get(KEY) == VALUE
 
 
 def test_a_stale_store_is_rebuilt(tmp_path):
     folder, _ = fill(tmp_path)
     with pytest.raises(AbortedError), folder.rebuilding_on_damage("merge", "shop.panes"):
         raise StaleStoreError("it is ahead of its topic")
-    assert folder.keep([0], 2000)[0].get(KEY) is None
+    assert folder.open_only([0], 2000)[0].get(KEY) is None
 
 
 READS = {
@@ -96,7 +96,7 @@ def test_no_read_gives_a_damaged_pane_header(tmp_path, read, value):
     fill(tmp_path)[0].close()
     with closing(sqlite3.connect(tmp_path / "0.0.sqlite")) as database, database:
         database.execute("UPDATE rows SET value = ?", [value])
-    store = StoreFolder(tmp_path, "topic id", DAY_MS).keep([0], 2000)[0]
+    store = StoreFolder(tmp_path, "topic id", DAY_MS).open_only([0], 2000)[0]
     with pytest.raises(DamagedError):
         READS[read](store)
 
@@ -107,7 +107,7 @@ def test_a_flipped_bit_in_a_file_is_harmless_or_costs_a_rebuild(tmp_path):
         return [read(store) for read in READS.values()], ages, store.next_offset
 
     folder, store = fill(tmp_path)
-    whole, empty = contents(store), contents(folder.keep([1], 2000)[1])
+    whole, empty = contents(store), contents(folder.open_only([1], 2000)[1])
     folder.close()
     path = tmp_path / "0.0.sqlite"
     intact = path.read_bytes()
@@ -120,9 +120,9 @@ def test_a_flipped_bit_in_a_file_is_harmless_or_costs_a_rebuild(tmp_path):
         with closing(StoreFolder(tmp_path, "topic id", DAY_MS)) as folder:
             try:
                 with folder.rebuilding_on_damage("merge", "panes"):
-                    assert contents(folder.keep([0], 2000)[0]) in (whole, empty), at
+                    assert contents(folder.open_only([0], 2000)[0]) in (whole, empty), at
             except AbortedError:
-                assert contents(folder.keep([0], 2000)[0]) == empty, at
+                assert contents(folder.open_only([0], 2000)[0]) == empty, at
 
 
 def test_a_scratch_file_lies_in_the_folder_without_a_name(tmp_path):

@@ -81,7 +81,7 @@ def test_short_work_that_is_done_again_and_again_is_no_progress(world):
 
 def test_checking_a_store_gets_time_by_its_size_and_is_done_once(world, tmp_path, monkeypatch):
     folder = StoreFolder(tmp_path, "topic id", DAY_MS)
-    store = folder.keep([0], 0)[0]
+    store = folder.open_only([0], 0)[0]
     store.apply([Change(KEY, pane_value(5, 1, bytes(20_000_000)))])  # worth 10 s
     store.commit(1, 0, at_end=True)
     folder.close()
@@ -100,7 +100,7 @@ def test_checking_a_store_gets_time_by_its_size_and_is_done_once(world, tmp_path
     monkeypatch.setattr(sqlite3, "connect", traced)
     folder = StoreFolder(tmp_path, "topic id", DAY_MS, health.heartbeat("merge"))
     for partitions in [0], [], [0]:
-        folder.keep(partitions, 0)
+        folder.open_only(partitions, 0)
     folder.close()
     assert probes == [False, True]
 

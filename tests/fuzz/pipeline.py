@@ -173,18 +173,21 @@ def _check_answers(api, name, group, counts):
 class Api:
     """A serve agent that has caught up, and the API's handlers with no socket."""
 
-    def __init__(self, world):
-        replica = Replica(world.settings, world.metrics, threading.Lock())
-        self._agent = ServeAgent(world.settings, world.kafka, Disk(), replica, lambda: world.now_ms, world.metrics)
-        for _ in range(10):
-            for stamped in self._agent.read():
-                self._agent.fold(stamped)
+    def __init__(self, world, disk=None):
+        replica, disk = Replica(world.settings, world.metrics, threading.Lock()), disk or Disk()
+        self._agent = ServeAgent(world.settings, world.kafka, disk, replica, lambda: world.now_ms, world.metrics)
+        self.catch_up()
         self._application, self._loop = web.Application(), asyncio.new_event_loop()
         add_api(self._application, replica, lambda: world.now_ms, world.metrics)
         self._request = make_mocked_request("GET", "/", app=self._application)
 
-    def ask(self, ranking, endpoint, **parameters):
-        query = urlencode(parameters | {"from": START_MS, "to": START_MS + 10_000})
+    def catch_up(self):
+        for _ in range(10):
+            for stamped in self._agent.read():
+                self._agent.fold(stamped)
+
+    def ask(self, ranking, endpoint, span_ms=(START_MS, START_MS + 10_000), **parameters):
+        query = urlencode(parameters | ({"from": span_ms[0], "to": span_ms[1]} if span_ms else {}))
         request = self._request.clone(rel_url=f"/api/v1/rankings/{ranking}/{endpoint}?{query}")
         request._match_info = match = self._loop.run_until_complete(self._application.router.resolve(request))
         reply = self._loop.run_until_complete(match.handler(request))

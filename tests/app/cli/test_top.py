@@ -236,6 +236,14 @@ def test_a_closed_pipe_ends_quietly(output):
         assert [line for line in process.stderr if b"Compiling" not in line] == []
 
 
+def test_the_longest_integer_can_lead_a_table():
+    longest = "-" + "9" * 4300
+    lines = f'{{"a": {longest}}}\n' * 2 + '{"a": "other"}\n'
+    result = top("-", "--item=a", input=lines)
+    assert (result.exit_code, "-999" in result.stdout, "other" in result.stdout) == (0, True, True)
+    assert counts("-", "--item=a", input=lines) == {longest: 2, "other": 1}
+
+
 def test_a_terminal_gets_a_progress_bar_and_ctrl_c_ends_quietly():
     ours, theirs = pty.openpty()
     environment = os.environ | {"TERM": "xterm"}

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tests.fuzz.pipeline import DEPTHS, VALUES, WEIGHTS, Api, check_pipeline, nested, pipeline_settings, record_of
 from tests.simulation.test_gauges import samples
-from tests.simulation.world import START_MS, World
+from tests.simulation.world import START_MS, World, make_settings
 
 LONGEST_INTEGER = b"-" + b"9" * 4300
 
@@ -84,3 +84,11 @@ def test_groups_whose_labels_are_cut_alike_stay_series_of_their_own():
     with_lookalikes = totals([*groups, *labels])
     assert len(with_lookalikes) == 10
     assert labels.items() <= with_lookalikes.items()
+
+
+def test_the_longest_integer_leads_a_snapshot_that_goes_in_parts():
+    world = World(make_settings({"top": {"k": 200, "window": "all"}}), partitions=1)
+    for record in [b'{"item": %b}' % LONGEST_INTEGER] * 2 + [{"item": f"{number:08000}"} for number in range(100)]:
+        world.produce(record, START_MS)
+    (snapshot,) = world.restart().run(3).snapshots().latest.values()
+    assert (snapshot["parts"], len(snapshot["items"]), snapshot["items"][0]["item"]) == (2, 101, int(LONGEST_INTEGER))

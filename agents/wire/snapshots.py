@@ -1,5 +1,6 @@
 """Snapshots and alerts as users read them: on their topics, over HTTP and from `top --json`."""
 
+import json
 from typing import Any, Literal
 
 import msgspec
@@ -36,7 +37,10 @@ class Encoded(msgspec.Struct, gc=False):
     total: Number
 
 
-read_snapshot = msgspec.json.Decoder(Snapshot).decode
+def read_snapshot(data: bytes) -> Snapshot:
+    """Raises ValueError or RecursionError for what is no snapshot."""
+    msgspec.json.decode(data, type=msgspec.Raw)  # this refuses what Python's parser lets pass, such as NaN
+    return msgspec.convert(json.loads(data), Snapshot)  # msgspec's own refuses the longest integers that count accepts
 
 
 class Alert(msgspec.Struct, kw_only=True, gc=False):

@@ -74,7 +74,7 @@ def _is_snapshot(value: bytes) -> bool:
     """Whether it is one line that holds a snapshot. Anyone with the right to write to the topic may have sent it."""
     try:
         return start_of(read_snapshot(value)).tzinfo is not None and b"\n" not in value
-    except (msgspec.DecodeError, RecursionError, ValueError):
+    except (RecursionError, ValueError):
         return False
 
 

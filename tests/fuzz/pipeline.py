@@ -56,7 +56,7 @@ _LOOK_UPS = 4
 SCALARS = [b"null", b"true", b"false", b"[]", b"{}", b'{"x": 1}', b"NaN", b"Infinity", b"-Infinity"]
 SCALARS += [b"0", b"-0", b"-0.0", b"1", b"1.0", b"0.1", b"5e-324", b"1e-290", b"1e19", b"1e308", b"-1e308", b"1e999"]
 SCALARS += [b"%d" % (sign * 2**power + step) for sign in (1, -1) for power in (53, 63, 64) for step in (-1, 0, 1)]
-INTEGERS = [b"9" * 4299, b"9" * 4300, b"9" * 4301, b"-" + b"9" * 4299, b"-" + b"9" * 4301]
+INTEGERS = [b"9" * 4299, b"9" * 4300, b"9" * 4301, *(b"-" + b"9" * digits for digits in (4299, 4300, 4301))]
 TEXTS = [b"", b" ", b"1", b"null", b"NaN", b"Infinity", b"1e999", b"-0.0", b"[]", b"[1]", b"$overflow", b"[bold]"]
 TEXTS += [rb"{\"$overflow\":true}", rb"\"", rb"\\", rb"\n", rb"\u0000", rb"\u001b[2J", rb"\u202e", rb"\u2028", b"\x7f"]
 TEXTS += [
@@ -72,7 +72,7 @@ TEXTS += [
 ]
 TEXTS += [text.encode() for text in ("É", "İ", "❤️", "\u0301", "漢" * 90, "\ufeff1", "\U0010ffff")]
 TEXTS += [b"M" * size + last for size in (198, 199, 300) for last in (b"1", b"2")]
-TEXTS += [*INTEGERS, b"-" + b"9" * 4300, b"[" * 2000, b"[" * 17 + b"]" * 17, rb"\u0001" * 32_000]
+TEXTS += [*INTEGERS, b"[" * 2000, b"[" * 17 + b"]" * 17, rb"\u0001" * 32_000]
 VALUES = [*SCALARS, *INTEGERS, *(b'"%b"' % text for text in TEXTS)]
 DEPTHS = [0, 0, 0, 0, 1, 2, 15, 16, 16, 17, 255, 300]
 WEIGHTS = [b"1", b"1", b"0", b"2.5", b'"3"', b"%d" % 2**53, b"%d" % 2**53, b"5e-324", b'"-0.0"', b"1e-9"]

@@ -21,6 +21,8 @@ def group_limit(groups: int, partitions: int, deviations: int = 6) -> int:
 
 
 class Arrivals:
+    """Gathers partials. It admits new groups as far as `max_groups` allows, and tells what each partial will cost."""
+
     def __init__(self, store: PaneStore, state: RankingState, partitions: int) -> None:
         self._store, self._state, self._name = store, state, state.definition.name
         self._limit = group_limit(state.definition.max_groups, partitions)
@@ -32,11 +34,14 @@ class Arrivals:
         self.late: list[PaneKey] = []  # those of `panes` that are in a window whose closing has begun
         self.late_events = self.expired_events = self.overflow_events = 0
 
-    def most_cost_of_a_sketch(self, partial: Partial) -> int:
-        """What one sketch of this partial may cost at worst. A late one has all of its windows published again."""
-        panes = len(self._state.definition.windows.panes_of(0))
-        is_late = min(partial.panes, default=0) < self._first_pane_not_closing
-        return ROW_COST + _COUNTER_BYTES * self._state.definition.capacity * (panes * panes if is_late else 1)
+    def affordable(self, partial: Partial, start: int, cost: float) -> int:
+        """How many sketches from `start` on surely cost no more than this, or else 1."""
+        panes, late_below = len(self._state.definition.windows.panes_of(0)), self._first_pane_not_closing
+        pane_cost = _COUNTER_BYTES * self._state.definition.capacity
+        most = 1 + int(cost // (ROW_COST + pane_cost + READ_COST * panes))
+        if partial.panes and partial.panes[start] < late_below:  # then all of its windows are published again
+            return 1 + int(cost // ((ROW_COST + pane_cost * panes) * panes))
+        return next((at for at, pane in enumerate(partial.panes[start : start + most]) if pane < late_below), most)
 
     def add(self, partial: Partial) -> int:
         """Returns what writing and publishing it will cost, beyond its own size."""
@@ -76,7 +81,10 @@ class Arrivals:
         """Makes room for panes that this flush has not met yet. Returns the cost of those that are new or late."""
         pending, cost, late_below = self._store.tail(self._name).pending, 0, self._first_pane_not_closing
         cold = [key for key in keys if key not in pending and key.pane <= self._newest_pane]
-        heads = self._store.heads(self._name, cold)
+        heads, windows = self._store.heads(self._name, cold), self._state.definition.windows
+        if windows.hopping:  # an older pane changes several open windows
+            most = len(windows.panes_of(0))
+            cost += READ_COST * sum(min(most, max(0, self._newest_pane - key.pane)) for key in keys)
         for key in keys:
             if waiting := pending.get(key):
                 row_size = waiting.row_size

@@ -38,7 +38,7 @@ class Checkpoints:
         self._store, self._state, self._clock_ms = store, state, clock_ms
         self._name, self._tail = state.definition.name, store.tail(state.definition.name)
 
-    def log(self, arrived: Mapping[PaneKey, Pane], revision: int, budget: Budget) -> Iterator[list[Change]]:
+    def add(self, arrived: Mapping[PaneKey, Pane], revision: int, budget: Budget) -> Iterator[list[Change]]:
         """The changes that put these sketches on the topic. Apply each list before taking the next."""
         due, delta, first_open_pane = [], Delta([], [], [], []), self._state.first_open_pane
         for key, pane in arrived.items():
@@ -54,7 +54,7 @@ class Checkpoints:
         if delta.sketches:
             yield [Change(Key(Kind.DELTA, self._name, revision), pack(delta))]
 
-    def trim(self, limit_bytes: int, all_tails_bytes: int, budget: Budget) -> Iterator[list[Change]]:
+    def catch_up(self, limit_bytes: int, all_tails_bytes: int, budget: Budget) -> Iterator[list[Change]]:
         """Checkpoints what is overdue, as far as the budget allows, and deletes the deltas that are then spent.
 
         The partition's tails, which now take `all_tails_bytes`, share the limit in proportion to their sizes.

@@ -25,9 +25,9 @@ class Headroom:
         self._known: dict[WindowKey, _Room] = {}
         self._due: dict[WindowKey, float] = {}  # with the weight that has come since it ran out
 
-    def __bool__(self) -> bool:
-        """Whether some are still to be judged."""
-        return bool(self._due)
+    def __len__(self) -> int:
+        """How many are still to be judged."""
+        return len(self._due)
 
     def use(self, growth: Iterable[tuple[WindowKey, Pane]]) -> None:
         """Takes some windows and groups, each with what it has gained."""

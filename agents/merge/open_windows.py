@@ -1,5 +1,6 @@
 """Keeps track of which open windows have changed, for their snapshots and their alerts."""
 
+from collections.abc import Iterable, Mapping
 from itertools import islice
 
 from ..panes.ledger import BEFORE_ALL, RankingState
@@ -10,6 +11,10 @@ from ..wire.keys import PaneKey, WindowKey
 from .arrivals import Arrivals
 from .headroom import Headroom
 from .turns import Turns
+
+Growth = list[tuple[WindowKey, Pane]]  # windows and groups, each with the sketches that it has gained
+
+_NO_GROWTH = Pane([])
 
 
 class OpenWindows:
@@ -23,37 +28,26 @@ class OpenWindows:
         self.turns, self.headroom = Turns(partitions, now_ms), Headroom()
         self._windows, self._alert = state.definition.windows, state.definition.alert
         self._clock_pane = self._windows.pane_at(clock_ms)
-        self._refresh_from = WindowKey(BEFORE_ALL) if state.is_stale else None
+        self._refresh_from: WindowKey | None = None
+        state.needs_refresh |= state.is_stale
 
     @property
     def is_stale(self) -> bool:
-        return bool(self.turns or self.headroom or self._refresh_from)
+        return bool(self.turns or self.headroom or self._refresh_from or self.state.needs_refresh)
 
     def note(self, arrivals: Arrivals, clock_ms: int, now_ms: int) -> None:
-        """Takes what a flush has brought. Call it before that reaches the store."""
+        """Queues the windows that a flush changes or begins. Call it before the flush's panes reach the store."""
         if self._alert != self.state.definition.alert:
             self._alert, self.headroom, self.state.needs_refresh = self.state.definition.alert, Headroom(), True
-        if self.state.needs_refresh:
-            self._refresh_from, self.state.needs_refresh = WindowKey(BEFORE_ALL), False
-        reached = self._advance_clock(clock_ms)
-        if not (arrivals.panes or reached or self._refresh_from):
+        changed = dict.fromkeys(self._advance_clock(clock_ms), _NO_GROWTH) | arrivals.panes
+        if not (changed or self._refresh_from or self.state.needs_refresh):
             return
-        changed = {key: Pane([]) for key in reached} | arrivals.panes
-        numbers = {key.pane for key in changed}
-        begun = self._begun_windows(numbers)
-        held = {number: self._windows.windows_of(number) for number in numbers}
-        shown = {number: _overlap(windows, begun) for number, windows in held.items()}
-        growth = [(WindowKey(window, key.group), pane) for key, pane in changed.items() for window in shown[key.pane]]
-        self.turns.add(growth, now_ms)
-        if self._alert:
-            # Events ahead of the clock are judged too, in their first window, so that no timestamp hides a flood.
-            if ahead := {number: windows.start for number, windows in held.items() if windows.start >= begun.stop}:
-                growth += [
-                    (WindowKey(ahead[key.pane], key.group), pane) for key, pane in changed.items() if key.pane in ahead
-                ]
-            self.headroom.use(growth)
-        if self._refresh_from:
-            self._refresh(self._refresh_from, begun, now_ms)
+        windows_of = {pane: self._windows.windows_of(pane) for pane in {key.pane for key in changed}}
+        begun = self._begun_windows(windows_of.keys())
+        self._refresh(begun, now_ms)
+        self._queue(_growth(changed, {pane: _overlap(held, begun) for pane, held in windows_of.items()}), now_ms)
+        if self._alert and (ahead := {pane: held[:1] for pane, held in windows_of.items() if held[0] >= begun.stop}):
+            self._judge_ahead(_growth(changed, ahead))
 
     def discard(self, key: WindowKey) -> None:
         """Forgets a window and group that has closed."""
@@ -74,9 +68,23 @@ class OpenWindows:
         if not panes:
             return []
         self._clock_pane = panes[-1]
-        return [PaneKey(*row) for row in self._store.pane_keys(self._name, panes)]
+        if reached := [PaneKey(*row) for row in self._store.pane_keys(self._name, panes)]:
+            self.headroom.forget()  # what their windows gained before they began was not taken off it
+        return reached
 
-    def _begun_windows(self, changed_panes: set[int]) -> range:
+    def _queue(self, growth: Growth, now_ms: int) -> None:
+        if not self.turns.add(growth, now_ms):
+            self.state.needs_refresh = True
+        if self._alert:
+            self.headroom.use(growth)
+
+    def _judge_ahead(self, growth: Growth) -> None:
+        """Has events from ahead of the clock judged at once, in their first window, so no timestamp hides a flood."""
+        for key, _ in growth:
+            self.headroom.discard(key)
+        self.headroom.use(growth)
+
+    def _begun_windows(self, changed_panes: Iterable[int]) -> range:
         begun_panes = [pane for pane in changed_panes if pane <= self._clock_pane]
         if self._clock_pane not in begun_panes:
             stored = self._store.newest_pane(self._name, range(BEFORE_ALL, self._clock_pane + 1))
@@ -84,18 +92,24 @@ class OpenWindows:
         first_open = self.state.first_open
         return range(first_open, max(first_open, self._windows.windows_of(max(begun_panes)).start) + 1)
 
-    def _refresh(self, start: WindowKey, begun: range, now_ms: int) -> None:
-        """Queues the open snapshots from here on, whether or not they have changed, as far as the queue has room."""
-        room = max(0, self.turns.room)
-        held = held_keys(
-            self._store, self.state.definition, max(start, WindowKey(begun.start)), begun.stop, with_quiet=False
-        )
-        keys = list(islice(held, room + 1))
-        self._refresh_from = keys.pop() if len(keys) > room else None
-        no_growth = [(key, Pane([])) for key in keys]
-        self.turns.add(no_growth, now_ms)
-        if self._alert:
-            self.headroom.use(no_growth)
+    def _refresh(self, begun: range, now_ms: int) -> None:
+        """Goes on queueing all open snapshots, whether or not they have changed, as far as the queue has room."""
+        if self.state.needs_refresh and not self._refresh_from:
+            self._refresh_from, self.state.needs_refresh = WindowKey(BEFORE_ALL), False
+        if self._refresh_from:
+            start, room = max(self._refresh_from, WindowKey(begun.start)), self.turns.room
+            held = held_keys(self._store, self.state.definition, start, begun.stop, with_quiet=False)
+            keys = list(islice(held, room + 1))
+            self._refresh_from = keys.pop() if len(keys) > room else None
+            self._queue([(key, _NO_GROWTH) for key in keys], now_ms)
+
+
+def _growth(changed: Mapping[PaneKey, Pane], windows_of: Mapping[int, range]) -> Growth:
+    return [
+        (WindowKey(window, key.group), gained)
+        for key, gained in changed.items()
+        for window in windows_of.get(key.pane, ())
+    ]
 
 
 def _overlap(left: range, right: range) -> range:

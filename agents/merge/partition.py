@@ -37,6 +37,7 @@ from .waiting import Waiting
 
 logger = logging.getLogger(__name__)
 
+_MOST_UNJUDGED = 100_000
 _TAIL_BYTES = 96 * 2**20  # in memory, for all partitions and rankings together; serve holds as much again
 
 
@@ -65,12 +66,12 @@ class MergePartition:
         ledger.least_chunk_bytes = min(ledger.least_chunk_bytes, merging.outbox.chunk_bytes)
         store.load_tails()
         self._open: dict[str, OpenWindows] = {}
-        for name, state in ledger.rankings.items():
-            prefixes.drop_before(store, name)  # another owner may have changed their panes
+        prefixes.drop_all(store)  # another owner may have changed or deleted their panes
+        for state in ledger.rankings.values():
             self._open_windows(state, now_ms)
         self.leaders = PartitionLeaders(store, ledger, now_ms)
         self.tally: Counter[tuple[str, str]] = Counter()  # by ranking: late, expired, overflow, open and closed
-        self.behind = self._has_windows_to_close()  # whether work is left that must not wait for the next interval
+        self.urgent = self._has_windows_to_close()  # whether work is left that must not wait for the next interval
         self._tail_limit = _TAIL_BYTES // merging.outbox.partitions
         self._assembler = Assembler()
         self._losses: deque[int] = deque()  # the offsets from which partials have vanished, behind waiting ones
@@ -78,7 +79,7 @@ class MergePartition:
 
     def has_news(self, now_ms: int) -> bool:
         unpublished = bool(self.waiting) or any(each.is_stale for each in self.ledger.rankings.values())
-        return self.behind or (unpublished and not self._deferral.lasts(now_ms))
+        return self.urgent or (unpublished and not self._deferral.lasts(now_ms))
 
     @property
     def resume_offset(self) -> int:
@@ -100,13 +101,13 @@ class MergePartition:
         self.next_offset = block.next_offset
 
     def flush(self, now_ms: int, intake_limit: float, upkeep_limit: float) -> Generator[Record, None, int]:
-        """Returns what it has cost. `behind` then says whether work is left.
+        """Returns what it has cost. `urgent` then says whether work is left.
 
         `intake_limit` bounds the messages that it takes, and again the panes that these make it write. `upkeep_limit`
         bounds each kind of work that any later flush can do as well: closing, alerts, open snapshots and checkpoints.
         """
-        ledger, intake, cost = self.ledger, Budget(intake_limit), 0
-        arrivals = self._take_messages(intake) if self._tail_bytes() <= 2 * self._tail_limit else {}
+        ledger, intake, cost, self.urgent = self.ledger, Budget(intake_limit), 0, False
+        arrivals = {} if self._is_swamped() else self._take_messages(intake)
         ledger.revision = max(ledger.revision + 1, ledger.applied_offset)
         chunk_bytes = (self._outbox.chunk_bytes, ledger.least_chunk_bytes)
         output = Output(self._merging.names, self._number, self._store, ledger.revision, now_ms, *chunk_bytes)
@@ -119,7 +120,7 @@ class MergePartition:
                 cost += yield from self._flush_ranking(output, state, arrived, intake_limit, upkeep_limit * share)
         if not self.waiting:
             self._deferral.start_over()
-        self.behind = bool(self.waiting) or self._has_windows_to_close() or self._has_urgent_upkeep()
+        self.urgent |= bool(self.waiting) or self._has_windows_to_close() or self._has_urgent_upkeep()
         ledger.resume_offset = self.resume_offset
         yield from output.write([Change(LEDGER_KEY, pack(ledger), len(self._store.get(LEDGER_KEY) or b""))])
         return intake.spent + cost
@@ -130,6 +131,11 @@ class MergePartition:
     def _has_urgent_upkeep(self) -> bool:
         has_alerts_to_judge = any(each.headroom for each in self._open.values())
         return has_alerts_to_judge or self._tail_bytes() > 1.1 * self._tail_limit
+
+    def _is_swamped(self) -> bool:
+        """Whether so much upkeep is left that more messages have to wait, lest memory grow."""
+        unjudged = sum(len(each.headroom) for each in self._open.values())
+        return unjudged > _MOST_UNJUDGED or self._tail_bytes() > 2 * self._tail_limit
 
     def _tail_bytes(self) -> int:
         return sum(self._store.tail(name).size_bytes for name in self.ledger.rankings)
@@ -165,13 +171,13 @@ class MergePartition:
 
     def _take_part_of(self, partial: Partial, arrivals: Arrivals, budget: Budget) -> None:
         """Takes as many sketches of the first waiting partial as the budget surely allows, and one at least."""
-        last_offset, (begun_offset, taken) = self.waiting.first().last_offset, self.ledger.begun
-        start = taken if begun_offset == last_offset else 0
-        stop = start + 1 + int(budget.left // arrivals.most_cost_of_a_sketch(partial))
+        last_offset, (taken_offset, taken) = self.waiting.first().last_offset, self.ledger.half_taken
+        start = taken if taken_offset == last_offset else 0
+        stop = start + arrivals.affordable(partial, start, budget.left)
         part = partial.part(slice(start, stop))
         budget.spent += arrivals.add(part) + sum(map(len, part.sketches))
         if stop < len(partial.panes):
-            self.ledger.begun = (last_offset, stop)
+            self.ledger.half_taken = (last_offset, stop)
         else:
             self._drop_first_message()
 
@@ -206,7 +212,7 @@ class MergePartition:
         writing, checkpoints = Budget(intake_limit), Checkpoints(store, state, ledger.clock_ms)
         prefixes.drop_outdated(store, state, arrivals.panes)
         for changes in itertools.chain(
-            checkpoints.log(arrivals.panes, output.revision, writing), [arrivals.full_marks()]
+            checkpoints.add(arrivals.panes, output.revision, writing), [arrivals.full_marks()]
         ):
             yield from output.write(changes)
         if overflow := arrivals.overflow(ledger.clock_ms, ledger.resets.get(name, 0)):
@@ -214,7 +220,7 @@ class MergePartition:
 
         upkeep = Budget(upkeep_limit)
         yield from self._publish(output, open_windows, alerts, arrivals, upkeep)
-        for changes in checkpoints.trim(self._tail_limit, self._tail_bytes(), upkeep.renewed()):
+        for changes in checkpoints.catch_up(self._tail_limit, self._tail_bytes(), upkeep.renewed()):
             yield from output.write(changes)
         yield from expire(output, state, ledger.clock_ms)
         state.is_stale = open_windows.is_stale
@@ -240,11 +246,13 @@ class MergePartition:
             prefixes.drop_before(store, state.definition.name, state.closed_below.window)
         for batch in batches(budget.renewed().afforded(views(store, state, open_windows.still_open(headroom.due())))):
             yield from alerts.judge(batch, first_open, headroom)
-        turns = open_windows.still_open(open_windows.turns.due(output.now_ms))
+        turns, published = open_windows.still_open(open_windows.turns.due(output.now_ms)), 0
         for batch in batches(budget.renewed().afforded(views(store, state, turns))):
             yield from self._snapshots(output, state, batch, first_open)
             for view in batch:
                 open_windows.turns.discard(view.key)
+            published += len(batch)
+        self.urgent |= published < len(turns)
 
     def _snapshots(self, output: Output, state: RankingState, batch: list[View], first_open: int) -> Iterable[Record]:
         snapshots = snapshots_of(batch, state.definition, first_open, output.revision, output.now_ms)

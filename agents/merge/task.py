@@ -55,7 +55,7 @@ class MergeTask:
 
     @property
     def urgent(self) -> bool:
-        return any(each.behind for each in self._partitions.values())
+        return any(each.urgent for each in self._partitions.values())
 
     def has_news(self, now_ms: int) -> bool:
         return any(each.has_news(now_ms) for each in self._partitions.values())
@@ -69,7 +69,7 @@ class MergeTask:
                 self._partitions[block.partition.number].fold(block, now_ms)
             if self.full:
                 for each in self._partitions.values():
-                    each.behind |= bool(each.waiting)
+                    each.urgent |= bool(each.waiting)
         elif block.partition in self._unrestored:
             end, follower = self._unrestored[block.partition]
             with self._merging.rebuilding_on_damage():
@@ -85,7 +85,7 @@ class MergeTask:
         with self._merging.rebuilding_on_damage():
             for number in due:
                 if cost >= budget:
-                    self._partitions[number].behind = True
+                    self._partitions[number].urgent = True
                     continue
                 limit = min(_PARTITION_BUDGET, budget)
                 cost += yield from self._partitions[number].flush(now_ms, limit, min(limit, budget / len(due)))

@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Iterable
-from itertools import islice
+from itertools import islice, takewhile
 
 import msgspec
 
@@ -14,12 +14,12 @@ _FEW_GROUPS = 100  # in all partitions together; each flush publishes all that h
 _WINDOWS_OF_FEW = 3  # how many open windows each of those may have
 _SHORTEST_ROUND_MS, _LONGEST_ROUND_MS = 500, 21_000
 _LONGEST_WAIT_MS = 24_000
-_MOST_WAITING = 50_000
+_MOST_WAITING = 100_000
 _BUSIEST = 4  # snapshots that may go out of turn in one flush
 _STANDS_OUT = 4  # times the average change
 
 
-class _Waiting(msgspec.Struct, gc=False):
+class _Stale(msgspec.Struct, gc=False):
     since_ms: int
     events: int = 0
 
@@ -29,48 +29,48 @@ class Turns:
 
     def __init__(self, partitions: int, now_ms: int) -> None:
         self._few = group_limit(_FEW_GROUPS, partitions, deviations=3)
-        self._waiting: dict[WindowKey, _Waiting] = {}  # oldest first
+        self._stale: dict[WindowKey, _Stale] = {}  # oldest first
         self._last_ms, self._turns = now_ms, 0.0
 
     def __len__(self) -> int:
-        return len(self._waiting)
+        return len(self._stale)
 
     @property
     def room(self) -> int:
-        """How many more may wait. Any beyond that are due at once."""
-        return _MOST_WAITING - len(self._waiting)
+        """How many more may wait."""
+        return _MOST_WAITING - len(self._stale)
 
-    def add(self, growth: Iterable[tuple[WindowKey, Pane]], now_ms: int) -> None:
-        """Takes some windows and groups, each with what it has gained."""
-        waiting = self._waiting
+    def add(self, growth: Iterable[tuple[WindowKey, Pane]], now_ms: int) -> bool:
+        """Takes some windows and groups, each with what it has gained. Returns whether there was room for all."""
+        stale, had_room = self._stale, True
         for key, gained in growth:
-            if held := waiting.get(key):
+            if held := stale.get(key):
                 held.events += gained.events
+            elif len(stale) < _MOST_WAITING:
+                stale[key] = _Stale(now_ms, gained.events)
             else:
-                waiting[key] = _Waiting(now_ms, gained.events)
+                had_room = False
+        return had_room
 
     def discard(self, key: WindowKey) -> None:
-        self._waiting.pop(key, None)
+        self._stale.pop(key, None)
 
     def due(self, now_ms: int) -> list[WindowKey]:
-        """Those whose turn has come, in order. They keep their places until they are discarded."""
-        waiting, elapsed_ms, self._last_ms = self._waiting, abs(now_ms - self._last_ms), now_ms
-        if len(waiting) <= _WINDOWS_OF_FEW * self._few and len({key.group for key in waiting}) <= self._few:
-            return sorted(waiting)
+        """Those whose turn has come, oldest first. They keep their places until they are discarded."""
+        stale, elapsed_ms, self._last_ms = self._stale, abs(now_ms - self._last_ms), now_ms
+        if len(stale) <= _WINDOWS_OF_FEW * self._few and len({key.group for key in stale}) <= self._few:
+            return list(stale)
         # A round gives each one turn. It lengthens steeply with the crowd, so that more groups cost no more.
-        round_ms = min(_LONGEST_ROUND_MS, _SHORTEST_ROUND_MS * (len(waiting) / self._few) ** 3)
-        turns, self._turns = divmod(self._turns + len(waiting) * min(1, elapsed_ms / round_ms), 1)
-        due = set(islice(waiting, max(int(turns), -self.room)))
-        for key, held in waiting.items():
-            if abs(now_ms - held.since_ms) < _LONGEST_WAIT_MS:
-                break
-            due.add(key)
-        return sorted(due.union(self._busiest()))
+        round_ms = min(_LONGEST_ROUND_MS, _SHORTEST_ROUND_MS * (len(stale) / self._few) ** 3)
+        turns, self._turns = divmod(self._turns + len(stale) * min(1, elapsed_ms / round_ms), 1)
+        overdue = takewhile(lambda held: abs(now_ms - held.since_ms) >= _LONGEST_WAIT_MS, stale.values())
+        oldest = islice(stale, max(int(turns), sum(1 for _ in overdue)))
+        return list(dict.fromkeys([*oldest, *self._busiest()]))
 
     def _busiest(self) -> list[WindowKey]:
-        events = [held.events for held in self._waiting.values()]
+        events = [held.events for held in self._stale.values()]
         least = max(1, _STANDS_OUT * sum(events) / len(events))
         if max(events) < least:
             return []
-        largest = heapq.nlargest(_BUSIEST, zip(events, self._waiting, strict=True))
+        largest = heapq.nlargest(_BUSIEST, zip(events, self._stale, strict=True))
         return [key for count, key in largest if count >= least]

@@ -57,11 +57,13 @@ class RankingState(msgspec.Struct):
         return self.first_ms is not None and pane < self.definition.windows.pane_at(self.first_ms)
 
     def note_loss(self, span: Span) -> None:
-        """Events of these times are gone, which the open snapshots have to say even if nothing else changes."""
-        self.add_gap(span)
-        self.needs_refresh = True
+        """Events of these times are missing. If that is news for a pane, the open snapshots have to say so."""
+        first, last = map(self.definition.windows.pane_at, span)
+        is_known = last - first < 2 and all(self.missed_some_of(range(pane, pane + 1)) for pane in (first, last))
+        self.needs_refresh |= not is_known
+        self._add_gap(span)
 
-    def add_gap(self, span: Span) -> None:
+    def _add_gap(self, span: Span) -> None:
         """Overlapping gaps become one, and so do the oldest when there are too many."""
         spans = sorted([*self.gaps_ms, span])
         self.gaps_ms = spans[:1]
@@ -89,7 +91,7 @@ class Ledger(msgspec.Struct):
     rankings: dict[str, RankingState] = {}
     resets: dict[str, int] = {}  # by ranking
     # Of a partial that was too large for one flush: its last offset, and how many of its sketches have been merged.
-    begun: tuple[int, int] = (-1, 0)
+    half_taken: tuple[int, int] = (-1, 0)
     partials_id: str = ""  # of the topic that the offsets belong to
     lost_partials: bool = False  # some vanished before they were merged, and no report has come since
     least_chunk_bytes: int = MAX_VALUE_BYTES  # that any value on `<id>.panes` was cut to
@@ -98,7 +100,7 @@ class Ledger(msgspec.Struct):
         """Ties the offsets to the partials topic as it is now. If it was created again, they start over."""
         is_new = self.partials_id != partials_id if self.partials_id else self.resume_offset > end_offset
         if is_new:
-            self.applied_offset, self.resume_offset, self.begun = -1, 0, (-1, 0)
+            self.applied_offset, self.resume_offset, self.half_taken = -1, 0, (-1, 0)
             self.note_lost_partials()
         self.partials_id = partials_id
 
@@ -132,7 +134,7 @@ class Ledger(msgspec.Struct):
             state = self.rankings[definition.name] = RankingState(definition)
             source = self.sources.get(definition.source)
             if source and source.newest_ms is not None:
-                state.add_gap((MIN_TIME_MS, source.newest_ms))
+                state.note_loss((MIN_TIME_MS, source.newest_ms))
 
     def _note_progress(self, progress: Progress) -> None:
         self.clock_ms = progress.clock_ms
@@ -149,11 +151,10 @@ class Ledger(msgspec.Struct):
         time_ms = source.time_reached_ms(self.clock_ms)
         counted = {definition.name for definition in progress.definitions if self.state_of(definition)}
         for state in self._rankings_of(progress.source):
+            state.needs_refresh |= state.first_ms != source.first_ms
             state.first_ms = source.first_ms
-            for span in skipped:
+            for span in skipped if state.definition.name in counted else skipped + read:
                 state.note_loss(span)
-            for span in () if state.definition.name in counted else read:
-                state.add_gap(span)
             if time_ms is not None and source.newest_ms is not None:
                 state.advance(time_ms, source.newest_ms)
 

@@ -64,5 +64,10 @@ def drop_before(store: PaneStore, ranking: str, window: int = ALL_NUMBERS.stop) 
     store.apply(store.deletions(Kind.PREFIX, ranking, range(ALL_NUMBERS.start, window)))
 
 
+def drop_all(store: PaneStore) -> None:
+    for ranking in store.rankings_with(Kind.PREFIX):
+        drop_before(store, ranking)
+
+
 def _row_of(state: RankingState, key: WindowKey) -> Key:
     return Key(Kind.PREFIX, state.definition.name, key.window, key.group)

@@ -76,8 +76,7 @@ class PaneStore:
     def load_tails(self) -> None:
         """Call it once the store has caught up with its topic. Until then, panes are read without their deltas."""
         self._tails = defaultdict(Tail)
-        query = "SELECT DISTINCT ranking FROM rows WHERE kind = ?"
-        for (ranking,) in self._database.execute(query, [Kind.DELTA]).fetchall():
+        for ranking in self.rankings_with(Kind.DELTA):
             self._load_tail(ranking)
 
     def tail(self, ranking: str) -> Tail:
@@ -149,6 +148,9 @@ class PaneStore:
 
     def count(self, kind: int, ranking: str, numbers: range) -> int:
         return self._select("count(*)", kind, ranking, numbers).fetchone()[0]
+
+    def rankings_with(self, kind: int) -> list[str]:
+        return [row[0] for row in self._database.execute("SELECT DISTINCT ranking FROM rows WHERE kind = ?", [kind])]
 
     def numbers(self, kind: int, ranking: str, numbers: range) -> list[int]:
         return [row[0] for row in self._select("DISTINCT number", kind, ranking, numbers)]

@@ -1,7 +1,7 @@
 """Lists the groups that each window holds, at a cost in proportion to how many of them are taken."""
 
 from collections.abc import Iterable, Iterator
-from itertools import dropwhile, groupby
+from itertools import chain, dropwhile, groupby
 from operator import itemgetter
 
 from ..wire.definition import Definition
@@ -19,7 +19,11 @@ def held_keys(
     if start.window >= stop:
         return iter(())
     if definition.windows.hopping:
-        return _hopping(store, definition, start, stop, with_quiet)
+        return _window_by_window(store, definition, start, stop, with_quiet)
+    if start.group:  # `_tumbling` would list the window's earlier groups again
+        after = WindowKey(start.window + 1)
+        rest = _window_by_window(store, definition, start, after.window, with_quiet)
+        return chain(rest, held_keys(store, definition, after, stop, with_quiet=with_quiet))
     return keys_from(start, _tumbling(store, definition.name, range(start.window - with_quiet, stop), with_quiet))
 
 
@@ -42,7 +46,7 @@ def _tumbling(store: PaneStore, name: str, windows: range, with_quiet: bool) -> 
         yield from (WindowKey(next_window, group) for group in before)
 
 
-def _hopping(
+def _window_by_window(
     store: PaneStore, definition: Definition, start: WindowKey, stop: int, with_quiet: bool
 ) -> Iterator[WindowKey]:
     windows, window, first_group = definition.windows, start.window, start.group

@@ -140,3 +140,29 @@ def test_an_open_hopping_window_merges_its_finished_panes_once_and_again_for_a_l
     traffic.send(5, at(-1800), groups=[3])
     latest = traffic.world.run(3).snapshots().latest
     assert latest["top", (3,), at(600 - 86_400)]["total"] == traffic.exact["top", (3,), None].total()
+
+
+def test_an_event_from_ahead_leaves_its_window_no_false_headroom():
+    world = started({"window": {"size": "10m", "step": "1m"}, "alert": {"at_least": 100}}, partitions=1)
+    world.produce("stray", at(61))
+    for wait_s, events in (4, 60), (66, 50):
+        world.run(wait_s)
+        for _ in range(events):
+            world.produce("flood", world.now_ms)
+    assert [alert["item"] for alert in world.run(4).alerts()] == ["flood"]
+
+
+def test_no_prefix_outlives_a_reset_whose_last_writes_were_lost():
+    traffic = Traffic(fill_at=range(-3600, 1, 600), window={"size": "1d", "step": "10m"})
+    traffic.flow(1)
+    world = traffic.world.run(12)
+    count, merge = world.agents
+    world.stop(count)
+    world.stop(merge)
+    other = world.start("merge")
+    world.reset("top")
+    world.run(6).stop(other)
+    world.start("merge", disk=merge.disk)
+    world.run(3).start("count")
+    traffic.send(1, world.now_ms, groups=[0])
+    assert [each["total"] for each in world.run(5).snapshots().latest.values()] == [1]

@@ -9,7 +9,7 @@ import pytest
 from tests.simulation.test_time import at, started
 from tests.support.workers import epoch_ms
 from topstream.agents.count.progress import PartitionProgress
-from topstream.agents.merge import turns
+from topstream.agents.merge import task, turns
 from topstream.agents.wire.blocks import Partition
 
 GROUPS, ROUNDS = 40, 12
@@ -85,8 +85,15 @@ def test_a_group_that_floods_goes_out_of_turn(crowded):
 def test_no_more_wait_than_the_limit_and_a_restart_still_reaches_all(crowded, monkeypatch):
     monkeypatch.setattr(turns, "_MOST_WAITING", 10)
     world = live(world_of(), 2)
-    assert len(totals(world)) >= GROUPS - 10
+    assert len(world.agents[1].runner._task._partitions[0]._open["top"].turns) <= 10
     assert totals(world.run(1).restart().run(60)) == [2] * GROUPS
+    assert totals(live(world, 1).run(100)) == [3] * GROUPS
+
+
+def test_no_group_is_left_behind_when_a_flush_can_not_afford_all_that_are_due(monkeypatch):
+    monkeypatch.setattr(task, "_PARTITION_BUDGET", 400_000)
+    world = live(world_of(), 1).run(6)
+    assert min(totals(live(world, 30))) > 25
 
 
 def test_an_alert_waits_for_no_turn(crowded):

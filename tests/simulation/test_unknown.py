@@ -160,3 +160,12 @@ def test_an_open_snapshot_is_published_again_before_retention_takes_it():
     times = [each["published_at"] for each in world.snapshots().history if each["group"] == {"item": "quiet"}]
     assert times[-1] > "2027-01-15T08:03:00"
     assert len(times) < 15
+
+
+def test_an_open_snapshot_says_that_its_ranking_was_left_out_for_a_while():
+    both = make_settings({"top": {"window": "all"}, "other": {}})
+    world = World(both, partitions=1).restart()
+    flow(world, 1, [0])
+    flow(world.run(3).restart(make_settings({"other": {}})), 9, [0])
+    snapshot = world.run(3).restart(both).run(5).snapshots().latest["top", (), None]
+    assert (snapshot["total"], snapshot["incomplete"]) == (1, True)

@@ -1,6 +1,7 @@
 import sqlite3
 from itertools import islice, product
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import astuple
@@ -47,12 +48,13 @@ def test_a_window_is_listed_with_the_groups_that_it_or_the_one_before_holds(plac
     )
 
 
-def test_the_first_groups_of_a_hopping_window_take_no_more_steps_when_more_follow():
+@pytest.mark.parametrize(("size", "start"), [(5, WindowKey(0)), (1, WindowKey(0, b"00100"))])
+def test_the_next_groups_of_a_window_take_no_more_steps_when_more_follow(size, start):
     def steps(groups):
         store, taken = store_of(product(range(5), (b"%05d" % group for group in range(groups)))), []
         store._database.set_progress_handler(lambda: taken.append(1), 100)
-        places = held_keys(store, definition_of(5, 1), WindowKey(0, b""), 1, with_quiet=False)
-        assert len(list(views(store, RankingState(definition_of(5, 1)), islice(places, 10)))) == 10
+        places = held_keys(store, definition_of(size, 1), start, 1, with_quiet=False)
+        assert len(list(views(store, RankingState(definition_of(size, 1)), islice(places, 10)))) == 10
         return len(taken)
 
     assert 0 < steps(5000) <= 1.1 * steps(500)

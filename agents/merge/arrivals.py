@@ -80,14 +80,15 @@ class Arrivals:
     def _begin(self, keys: list[PaneKey]) -> int:
         """Makes room for panes that this flush has not met yet. Returns the cost of those that are new or late."""
         pending, cost, late_below = self._store.tail(self._name).pending, 0, self._first_pane_not_closing
-        cold = [key for key in keys if key not in pending and key.pane <= self._newest_pane]
+        tails = list(map(pending.get, keys))
+        cold = [key for key, tail in zip(keys, tails, strict=True) if not tail and key.pane <= self._newest_pane]
         heads, windows = self._store.heads(self._name, cold), self._state.definition.windows
         if windows.hopping:  # an older pane changes several open windows
             most = len(windows.panes_of(0))
             cost += READ_COST * sum(min(most, max(0, self._newest_pane - key.pane)) for key in keys)
-        for key in keys:
-            if waiting := pending.get(key):
-                row_size = waiting.row_size
+        for key, tail in zip(keys, tails, strict=True):
+            if tail:
+                row_size = tail.row_size
             elif head := heads.get(key):
                 row_size = head.size
             elif self._admit(key):

@@ -12,6 +12,7 @@ from ..panes.views import View
 ROW_COST = 16_000  # of writing one pane or publishing one window, whatever its size
 READ_COST = 2000  # of reading one pane or message, whatever its size
 SKETCH_COST = 250  # of handling one sketch, whatever its size
+_VIEW_BYTE_COST = 2  # many of a view's bytes are in small sketches, which are slower to merge
 
 
 @dataclass
@@ -32,7 +33,7 @@ class Budget:
     def charged(self, views: Iterable[View]) -> Iterator[View]:
         """The same views, each paid for as it is taken."""
         for view in views:
-            self.spent += ROW_COST + view.size + SKETCH_COST * len(view.sketches)
+            self.spent += ROW_COST + _VIEW_BYTE_COST * view.size
             yield view
 
     def afforded(self, views: Iterable[View]) -> Iterator[View]:

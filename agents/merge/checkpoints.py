@@ -15,12 +15,12 @@ from ..panes.tail import memory_of
 from ..panes.views import batches
 from ..wire.keys import PaneKey
 from ..wire.packing import pack
-from .budget import ROW_COST, SKETCH_COST, Budget
+from .budget import ROW_COST, Budget
 
-_LEAST_PENDING_BYTES = 24_000  # a smaller pane costs as much to write
+_LEAST_PENDING_BYTES = 20_000  # a smaller pane costs as much to write
 _LOG_PER_TAIL = 3  # one quiet group would otherwise keep every later delta on the topic
 _LEAST_DELTA_BYTES = 32_000  # what a delta counts for, so that small ones are not too many
-_WRITE_COST = 4  # of a byte that is merged, stored and sent, against one that is only merged
+_WRITE_COST = 8  # of a byte that is merged, stored and sent, against one that is only merged
 
 
 class Checkpoint(NamedTuple):
@@ -43,7 +43,7 @@ class Checkpoints:
         due, delta, first_open_pane = [], Delta([], [], [], []), self._state.first_open_pane
         for key, pane in arrived.items():
             pending = self._tail.pending.get(key)
-            unwritten = pane.size + (pending.size if pending else 0)
+            unwritten = pane.size + (len(pending.sketches) if pending else 0)
             is_ripe = (unwritten >= _LEAST_PENDING_BYTES and unwritten >= pane.row_size) or key.pane < first_open_pane
             if not pane.row_size or (is_ripe and budget.left):
                 due.append(Checkpoint(key, pane, pane.row_size + unwritten))
@@ -64,8 +64,8 @@ class Checkpoints:
             if not budget.left:
                 break
             pending = self._tail.pending[key]
-            due.append(Checkpoint(key, Pane([]), pending.row_size + pending.size))
-            budget.spent += ROW_COST + _WRITE_COST * due[-1].size + SKETCH_COST * len(pending.sketches)
+            due.append(Checkpoint(key, Pane([]), pending.row_size + len(pending.sketches)))
+            budget.spent += ROW_COST + _WRITE_COST * due[-1].size
         yield from self.write(due)
         spent = self._tail.spent_deltas()
         yield [Change(Key(Kind.DELTA, self._name, revision), None, size) for revision, size in spent]

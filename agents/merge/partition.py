@@ -38,7 +38,7 @@ from .waiting import Waiting
 logger = logging.getLogger(__name__)
 
 _MOST_UNJUDGED = 100_000
-_TAIL_BYTES = 96 * 2**20  # in memory, for all partitions and rankings together; serve holds as much again
+_TAIL_BYTES = 80 * 2**20  # in memory, for all partitions and rankings together; serve holds as much again
 
 
 @dataclass(frozen=True)
@@ -220,8 +220,9 @@ class MergePartition:
 
         upkeep = Budget(upkeep_limit)
         yield from self._publish(output, open_windows, alerts, arrivals, upkeep)
-        for changes in checkpoints.catch_up(self._tail_limit, self._tail_bytes(), upkeep.renewed()):
-            yield from output.write(changes)
+        if state.closed_below.window >= state.first_open or self._is_swamped():  # closed snapshots come first
+            for changes in checkpoints.catch_up(self._tail_limit, self._tail_bytes(), upkeep.renewed()):
+                yield from output.write(changes)
         yield from expire(output, state, ledger.clock_ms)
         state.is_stale = open_windows.is_stale
         self.tally[name, "late"] += arrivals.late_events

@@ -95,7 +95,7 @@ class StoreFolder:
         path = next(paths)
         while True:
             try:
-                return path, self._checked(path, now_ms)
+                return path, self._checked(path, partition, now_ms)
             except OSError as error:
                 raise self._unusable(error) from None
             except _REASONS_TO_REBUILD as error:
@@ -109,12 +109,12 @@ class StoreFolder:
                 logger.warning("Rebuilding the pane store %s from Kafka: %s", path, error)
                 self._delete(path)
 
-    def _checked(self, path: Path, now_ms: int) -> PaneStore:
+    def _checked(self, path: Path, partition: int, now_ms: int) -> PaneStore:
         database = self._connect(path)
         try:
             try:
                 database.executescript(_PRAGMAS)
-                store = PaneStore(database, self._topic_id)
+                store = PaneStore(database, self._topic_id, partition)
             except UnicodeDecodeError:  # Python can't read SQLite's own error, which quotes the damaged bytes
                 raise DamagedError("its schema is damaged") from None
             if not store.has_current_schema:

@@ -66,11 +66,12 @@ _encode = msgspec.msgpack.Encoder().encode
 
 
 class PaneStore:
-    def __init__(self, database: sqlite3.Connection, topic_id: str = "") -> None:
+    def __init__(self, database: sqlite3.Connection, topic_id: str = "", partition: int = 0) -> None:
         self._database, self._topic_id = database, topic_id
         self._tails: defaultdict[str, Tail] | None = None
         self._is_committed, self._unwritten_bytes = True, 0
-        self._written_ms: int | None = None
+        self._phase_ms = partition * _WRITE_EVERY_MS * 3 // 8  # so that the stores don't all wait for the disk at once
+        self._written_period: int | None = None
         database.executescript(_SCHEMA)
 
     def load_tails(self) -> None:
@@ -213,10 +214,10 @@ class PaneStore:
         synced_ms = now_ms if at_end else self._position()[2] or now_ms
         position = (self._topic_id, next_offset, synced_ms)
         self._database.execute("REPLACE INTO position VALUES (0, ?, ?, ?, ?)", (*position, _checksum(*position)))
-        is_due = self._written_ms is None or abs(now_ms - self._written_ms) >= _WRITE_EVERY_MS
-        if is_due or self._unwritten_bytes >= _WRITE_EVERY_BYTES:
+        period = (now_ms + self._phase_ms) // _WRITE_EVERY_MS
+        if period != self._written_period or self._unwritten_bytes >= _WRITE_EVERY_BYTES:
             self._database.commit()
-            self._written_ms, self._unwritten_bytes = now_ms, 0
+            self._written_period, self._unwritten_bytes = period, 0
             vars(self).pop("size_bytes", None)
         self._is_committed = True
 
@@ -245,7 +246,7 @@ class PaneStore:
         value = _verified(Kind.PANE, ranking, key.pane, key.group, *row)
         sketch, events, size = sketch_of(value), events_of(value), len(value)
         if pending := self.tail(ranking).pending.get(key):
-            return Pane([sketch, *pending.sketches], events + pending.events, size + pending.size, size)
+            return Pane([sketch, bytes(pending.sketches)], events + pending.events, size + len(pending.sketches), size)
         return Pane([sketch], events, size, size)
 
     def _update_tails(self, changes: Iterable[Change]) -> None:

@@ -8,17 +8,21 @@ the deltas of later revisions. That stays true whatever compaction removes, and 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 
+import msgspec
+
 from ..wire.keys import PaneKey
-from .rows import Delta, Pane, RowHead
+from .rows import Delta, RowHead
 
-_SKETCH_OVERHEAD_BYTES = 48  # what Python adds to each sketch
-_PANE_OVERHEAD_BYTES = 300  # and to each pane
+_PANE_OVERHEAD_BYTES = 300  # what Python needs for each pending pane, beside its sketches
 
 
-class Pending(Pane):
+class Pending(msgspec.Struct, gc=False):
     """The sketches that one group's pane has got since its row was written."""
 
-    since: int = 0  # the revision of the oldest
+    since: int  # the revision of the oldest
+    row_size: int
+    sketches: bytearray  # end to end
+    events: int = 0
 
 
 class Tail:
@@ -36,20 +40,16 @@ class Tail:
         """Takes a DELTA row, less the sketches that their panes' rows hold already, or whose panes were deleted."""
         self.delta_sizes[revision] = size
         keys, pending = list(map(PaneKey, delta.panes, delta.groups)), self.pending
-        cold = dict.fromkeys(key for key in keys if key not in pending)
-        heads = heads_of(list(cold)) if cold else {}
-        for key in cold:
-            if (head := heads.get(key)) and head.revision < revision:
-                pending[key] = Pending([], 0, 0, head.size, revision)
-                self.groups_by_pane[key.pane] += 1
-                self.size_bytes += _PANE_OVERHEAD_BYTES
+        panes = list(map(pending.get, keys))
+        if cold := [key for key, pane in zip(keys, panes, strict=True) if pane is None]:
+            self._begin(cold, heads_of(cold), revision)
+            panes = [pane or pending.get(key) for key, pane in zip(keys, panes, strict=True)]
         added_bytes = 0
-        for pane, events, sketch in zip(map(pending.get, keys), delta.events, delta.sketches, strict=True):
+        for pane, events, sketch in zip(panes, delta.events, delta.sketches, strict=True):
             if pane is not None:
-                pane.sketches.append(sketch)
+                pane.sketches += sketch
                 pane.events += events
-                pane.size += (sketch_bytes := len(sketch) + _SKETCH_OVERHEAD_BYTES)
-                added_bytes += sketch_bytes
+                added_bytes += len(sketch)
         self.size_bytes += added_bytes
 
     def drop(self, key: PaneKey) -> None:
@@ -68,6 +68,13 @@ class Tail:
                 return
             yield revision, size
 
+    def _begin(self, keys: list[PaneKey], heads: Mapping[PaneKey, RowHead], revision: int) -> None:
+        for key in keys:
+            if (head := heads.get(key)) and head.revision < revision and key not in self.pending:
+                self.pending[key] = Pending(revision, head.size, bytearray())
+                self.groups_by_pane[key.pane] += 1
+                self.size_bytes += _PANE_OVERHEAD_BYTES
+
 
 def memory_of(pane: Pending) -> int:
-    return pane.size + _PANE_OVERHEAD_BYTES
+    return len(pane.sketches) + _PANE_OVERHEAD_BYTES

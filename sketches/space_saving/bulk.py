@@ -2,6 +2,8 @@
 
 A *run* is a stretch of consecutive rows or sketches that becomes one sketch. In an array `runs`, run `i` reaches from
 `runs[i]` up to `runs[i + 1]`. Reading a damaged sketch raises DamagedError.
+
+In a run of more than one sketch, several may lie end to end in one string of bytes. That saves Python objects.
 """
 
 import secrets
@@ -18,7 +20,7 @@ from .eviction import bring_to_rest, cut
 from .insertion import insert
 from .rank_order import top_counters
 from .ranked import Ranked, Tops, tidy
-from .stored import absorb, is_cut_to, write
+from .stored import absorb, is_cut_to, stored_length, write
 from .table import bounds, items_size, new_table
 
 SEED = secrets.randbits(63)  # for hash slots and pivots; secret, since attackers choose the items
@@ -94,7 +96,12 @@ def _counting_sort(codes: Ints, distinct: int) -> tuple[Ints, Ints]:
 def _merged(data: Bytes, offsets: Ints, first: int, stop: int, capacity: int, seed: int) -> Any:
     table = new_table(capacity, seed, 0)
     for row in range(first, stop):
-        absorb(table, address_of(data) + offsets[row], offsets[row + 1] - offsets[row])
+        at, end = address_of(data) + offsets[row], address_of(data) + offsets[row + 1]
+        while True:
+            length = stored_length(at, end)
+            absorb(table, at, length)
+            if (at := at + length) == end:
+                break
     return table
 
 

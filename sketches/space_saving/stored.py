@@ -102,6 +102,21 @@ def checked_capacity(start: int, length: int) -> int:
 
 
 @compiled
+def stored_length(start: int, end: int) -> int:
+    """Returns the length that the stored sketch at `start` claims, or else all up to `end`. It checks nothing more."""
+    if end - start < _HEADER_BYTES:
+        return end - start
+    widths, size, length = load8(start + 3), load32(start + 8), _HEADER_BYTES + CHECKSUM_BYTES
+    length += (size << (widths & 3)) + (size << (widths >> 2 & 3)) + (size << (widths >> 4 & 3))
+    length += load32(start + 12) << (widths >> 6)
+    if length > end - start or widths & 3 == 3:
+        return end - start
+    for index in range(size):
+        length += int(_load_number(start + _HEADER_BYTES + (index << (widths & 3)), widths & 3))
+    return min(length, end - start)
+
+
+@compiled
 def absorb(table: Any, start: int, length: int) -> None:
     """Merges a stored sketch into a table. A side that lacks an item adds that item's own cell to count and error.
 

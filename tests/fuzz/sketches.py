@@ -2,10 +2,12 @@
 
 import json
 import math
+from contextlib import suppress
 
 from tests.fuzz.mutation import mutated, noting
-from topstream.sketches import TopK
+from topstream.sketches import DamagedError, TopK
 from topstream.sketches.native.checksum import sealed
+from topstream.sketches.space_saving.bulk import merge_runs
 
 
 def sketch_cases(generator):
@@ -21,7 +23,21 @@ def sketch_cases(generator):
         data = sealed(mutated(generator, bodies)) if resealed else mutated(generator, seeds)
         with noting(data):
             _check_sketch(data, resealed or data in seeds, data in seeds)
+            _check_end_to_end(seeds[1], data)
         yield 1
+
+
+def _check_end_to_end(sound, data):
+    """Sketches in one string merge as they do apart."""
+    try:
+        apart = merge_runs([[sound, sound, data]], 8)
+    except DamagedError:
+        apart = None
+    with suppress(DamagedError):
+        together = merge_runs([[sound, sound + data]], 8)
+        assert apart in (None, together)
+        return
+    assert apart is None, "sound sketches were refused"
 
 
 def _check_sketch(data, may_load, must_load):

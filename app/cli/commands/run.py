@@ -10,7 +10,7 @@ import typer
 from ...worker.roles import ROLES
 from ..exits import exit_statuses, run_until_signalled, until_signalled
 from ..logs import start_logging
-from ..process import quick_start, reuse_freed_memory
+from ..process import give_back_freed_memory, quick_start, reuse_freed_memory
 from .options import ConfigFile, Listen
 
 
@@ -35,6 +35,7 @@ def run(
         raise typer.BadParameter(f"choose from {', '.join(ROLES)}", param_hint="--role")
     faulthandler.register(signal.SIGUSR1)  # prints where each thread is
     reuse_freed_memory()
+    give_back_freed_memory()
     start_logging(logging.DEBUG if debug else logging.INFO, as_json=log_format == "json")
     with until_signalled(), exit_statuses():
         with quick_start():

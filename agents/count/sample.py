@@ -8,6 +8,7 @@ import numpy as np
 
 from ..extract.rows import Rows
 from ..wire.blocks import Block, Partition, Reader, read_range
+from ..wire.bundles import Bundle
 from .task import OUTCOMES, Counting, outcomes_of
 
 _RECORDS = 5000
@@ -24,8 +25,8 @@ class Sample:
     value_bytes: int = 0
 
     def add(self, counting: Counting, block: Block, now_ms: int) -> None:
-        extraction = counting.extract(block, now_ms)
-        self.outcomes.update(outcomes_of(block, extraction))
+        extraction = counting.extract(Bundle([block]), now_ms)
+        self.outcomes.update(outcomes_of(len(block), extraction))
         self.value_bytes += len(block.values.column.packed())
         for name, rows in extraction.rows.items():
             self.rows.setdefault(name, []).append(rows)

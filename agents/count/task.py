@@ -1,4 +1,4 @@
-"""Count: take a block, add its events to each ranking's partials, flush, and start empty."""
+"""Count: take blocks, add their events to each ranking's partials, flush, and start empty."""
 
 import logging
 from collections import Counter
@@ -13,11 +13,12 @@ from ..metrics.catalogue import Metrics
 from ..runtime.limits import WriteLimits
 from ..runtime.ports import Cluster, Committed
 from ..wire.blocks import Block, Partition
+from ..wire.bundles import Bundle
 from ..wire.definition import Definition
 from ..wire.messages import Outbox, Progress
 from ..wire.records import Record
 from .partials import FULL_BYTES, PartialBuilder
-from .progress import PartitionProgress
+from .progress import EventTimes, PartitionProgress, event_times
 from .rejects import reject_records, unreadable_record
 from .start import offset_label
 
@@ -51,13 +52,13 @@ class Counting:
     def agent(self) -> str:
         return f"count.{self.source_name}"
 
-    def extract(self, block: Block, now_ms: int) -> Extraction:
-        return self.extractor.extract(self.decoder.decode(block), now_ms)
+    def extract(self, bundle: Bundle, now_ms: int) -> Extraction:
+        return self.extractor.extract(self.decoder.decode(bundle), now_ms)
 
 
-def outcomes_of(block: Block, extraction: Extraction) -> dict[str, int]:
+def outcomes_of(records: int, extraction: Extraction) -> dict[str, int]:
     outcomes = (extraction.counted, extraction.filtered, extraction.rejected)
-    return dict(zip(OUTCOMES, (*outcomes, len(block) - sum(outcomes)), strict=True))
+    return dict(zip(OUTCOMES, (*outcomes, records - sum(outcomes)), strict=True))
 
 
 class CountTask:
@@ -71,6 +72,8 @@ class CountTask:
     ) -> None:
         self._counting, self._progress, self._outbox, self._limits = counting, progress, outbox, limits
         self.topic_ids = topic_ids
+        self._labels = {topic: offset_label(topic_id, topic_ids[outbox.topic]) for topic, topic_id in topic_ids.items()}
+        self.offsets = {key: Committed(each.next_offset, self._labels[key.topic]) for key, each in progress.items()}
         self._builders = {each.name: PartialBuilder(each, outbox.partitions) for each in counting.definitions}
         self._records: list[Record] = []
         self._quiet_ms = _QUIET_REPORT_MS
@@ -78,14 +81,6 @@ class CountTask:
         self._missed = self._deleted = 0  # offsets that were not read, and those of them that were gone
         self._outcomes: Counter[str] = Counter()
         self._reasons: Counter[tuple[str, str]] = Counter()
-
-    @property
-    def offsets(self) -> dict[Partition, Committed]:
-        ids = self.topic_ids
-        return {
-            partition: Committed(progress.next_offset, offset_label(ids[partition.topic], ids[self._outbox.topic]))
-            for partition, progress in self._progress.items()
-        }
 
     @property
     def full(self) -> bool:
@@ -99,20 +94,15 @@ class CountTask:
         """A flush is due now and then even with no events, because only reports move the time of an idle source."""
         return bool(self._progress) and (bool(self._outcomes) or abs(now_ms - self._reported_ms) >= self._quiet_ms)
 
-    def prepare(self, block: Block) -> bool:
-        return self._counting.decoder.look_up_schemas(block)
+    def prepare(self, bundle: Bundle) -> bool:
+        return not bundle.filled or self._counting.decoder.look_up_schemas(bundle)
 
-    def fold(self, block: Block, now_ms: int) -> None:
-        extraction = self._counting.extract(block, now_ms) if len(block) else None
-        if extraction:
-            for name, rows in extraction.rows.items():
-                builder = self._builders[name]
-                builder.add(rows)
-                if builder.full or builder.size_bytes >= _ROW_BYTES_PER_SENT_BYTE * self._limits.flush_bytes:
-                    self._seal(builder, now_ms)
-            self._account(block, extraction)
-        self._account_for_missed(block)
-        self._progress[block.partition].note(block, extraction, now_ms)
+    def fold(self, bundle: Bundle, now_ms: int) -> None:
+        times = self._count(bundle, now_ms) if bundle.filled else {}
+        for block in bundle.blocks:
+            self._account_for_missed(block)
+            self._progress[block.partition].note(block, times.get(block), now_ms)
+            self.offsets[block.partition] = Committed(block.next_offset, self._labels[block.partition.topic])
 
     def flush(self, now_ms: int) -> Generator[Record, None, None]:
         for builder in self._builders.values():
@@ -140,6 +130,16 @@ class CountTask:
     def close(self) -> None:
         pass
 
+    def _count(self, bundle: Bundle, now_ms: int) -> dict[Block, EventTimes]:
+        extraction = self._counting.extract(bundle, now_ms)
+        for name, rows in extraction.rows.items():
+            builder = self._builders[name]
+            builder.add(rows)
+            if builder.full or builder.size_bytes >= _ROW_BYTES_PER_SENT_BYTE * self._limits.flush_bytes:
+                self._seal(builder, now_ms)
+        self._account(bundle, extraction)
+        return event_times(bundle, extraction)
+
     def _seal(self, builder: PartialBuilder, now_ms: int) -> None:
         for partition, partial in builder.drain(now_ms):
             self._keep(self._outbox.to(partition, partial))
@@ -148,11 +148,11 @@ class CountTask:
         self._records += records
         self._bytes += sum(len(record.value or b"") for record in records) + _RECORD_BYTES * len(records)
 
-    def _account(self, block: Block, extraction: Extraction) -> None:
-        self._outcomes.update(outcomes_of(block, extraction))
+    def _account(self, bundle: Bundle, extraction: Extraction) -> None:
+        self._outcomes.update(outcomes_of(len(bundle.timestamps_ms), extraction))
         for rejects in extraction.rejects:
             self._reasons[rejects.ranking or "", rejects.reason] += len(rejects.records)
-            self._keep(list(reject_records(self._counting.rejects_topic, block, rejects, self._outbox.chunk_bytes)))
+            self._keep(list(reject_records(self._counting.rejects_topic, bundle, rejects, self._outbox.chunk_bytes)))
 
     def _account_for_missed(self, block: Block) -> None:
         self._missed += block.missed

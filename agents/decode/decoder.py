@@ -1,4 +1,4 @@
-"""The decoder turns a block of Kafka records into events, with fields from their values, keys and headers."""
+"""The decoder turns a bundle of Kafka records into events, with fields from their values, keys and headers."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,8 @@ from ...config.paths import HEADERS, KEY, parse_path
 from ...config.settings import Source
 from ...sketches.native.column import Column, Ints
 from ..failures import FatalError
-from ..wire.blocks import Block, NullableColumn
+from ..wire.blocks import NullableColumn
+from ..wire.bundles import Bundle
 from .events import Events, ValueDecoder, Values
 from .json.decoder import JsonDecoder
 from .paths import WHOLE, Part, gathered, one_each
@@ -34,31 +35,31 @@ class Decoder:
         self.needs_keys = bool(key_paths)
         self.header_names = tuple(self._headers.values())
 
-    def look_up_schemas(self, block: Block) -> bool:
-        """Asks the registry for the block's schemas, for about a second. Returns False if it must be called again."""
+    def look_up_schemas(self, bundle: Bundle) -> bool:
+        """Asks the registry for the bundle's schemas, for about a second. Returns False if it must be called again."""
         deadline_s = time.monotonic() + _LOOK_UP_S
         framed_keys = self._keys and self._keys.framed
         return all(
-            decoder.look_up_schemas(block, part.column, deadline_s)
-            for decoder, part in ((self._values, block.values), (framed_keys, block.keys))
+            decoder.look_up_schemas(bundle, part.column, deadline_s)
+            for decoder, part in ((self._values, bundle.values), (framed_keys, bundle.keys))
             if isinstance(decoder, FramedDecoder) and part is not None
         )
 
-    def decode(self, block: Block) -> Events:
-        """Does no I/O if `look_up_schemas` has returned True for this block."""
-        while not self.look_up_schemas(block):
+    def decode(self, bundle: Bundle) -> Events:
+        """Does no I/O if `look_up_schemas` has returned True for this bundle."""
+        while not self.look_up_schemas(bundle):
             pass
-        events = self._values.decode(block.values.column)
+        events = self._values.decode(bundle.values.column)
         fields, records, undecodable = dict(events.fields), events.records, dict(events.undecodable)
         empty = undecodable.pop(REASON_TEXTS[EMPTY], records[:0])
-        if len(empty := empty[~block.values.missing[empty]]):  # a tombstone looks empty, but is no reject
+        if len(empty := empty[~bundle.values.missing[empty]]):  # a tombstone looks empty, but is no reject
             undecodable[REASON_TEXTS[EMPTY]] = empty
         if self._keys:
-            fields |= self._keys.decode(*_present(block.keys, records), len(records))
+            fields |= self._keys.decode(*_present(bundle.keys, records), len(records))
         for path, name in self._headers.items():
-            headers, holders = _present(block.headers.get(name), records)
+            headers, holders = _present(bundle.headers.get(name), records)
             fields[path] = gathered(path, [Part(Values(as_text(headers)), holders)], len(records))
-        return Events(fields, records, undecodable, block.timestamps_ms[records])
+        return Events(fields, records, undecodable, bundle.timestamps_ms[records])
 
 
 class _KeyDecoder:

@@ -49,10 +49,10 @@ class Extractor:
         filtered = int(np.count_nonzero(timely & ~(is_counted | is_rejected)))
         rejected = len(fields) - counted - filtered + sum(map(len, events.undecodable.values()))
 
-        valid_ms = times_ms[timely] if self._time or events.timestamps_ms is not None else times_ms[:0]
-        span_ms = (int(valid_ms.min()), int(valid_ms.max())) if len(valid_ms) else None
+        has_times = self._time or events.timestamps_ms is not None
+        timed = slice(0) if not has_times else timely if bad_times else slice(None)  # a slice needs no copy
         rows = {name: ranking.kept_rows(times_ms) for name, ranking in rankings.items()}
-        return Extraction(rows, rejects, counted, rejected, filtered, span_ms, int(valid_ms[0]) if span_ms else None)
+        return Extraction(rows, rejects, counted, rejected, filtered, times_ms[timed], events.records[timed])
 
     def unseen_paths(self) -> list[str]:
         """The fields that no event has had a value for so far: all of them, before the first event."""

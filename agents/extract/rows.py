@@ -38,5 +38,5 @@ class Extraction:
     counted: int
     rejected: int
     filtered: int
-    time_span_ms: tuple[int, int] | None  # the oldest and newest valid event time, judged before `where`
-    first_time_ms: int | None  # the valid event time that comes first in the block
+    times_ms: Ints  # the valid event times, judged before `where`
+    timed_records: Ints  # the positions of the records that have them

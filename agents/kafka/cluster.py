@@ -13,9 +13,9 @@ from ...config.settings import Settings
 from ..runtime.ports import NO_TOPIC_ID
 from ..wire.blocks import Partition, Reader
 from ..wire.names import Names
-from .consume.message_reader import MessageReader
 from .errors import has_failed_with, trying_to, unreachable
 from .properties import open_admin
+from .readers import open_reader
 
 logger = logging.getLogger(__name__)
 
@@ -98,7 +98,7 @@ class KafkaCluster:
             future.add_done_callback(log_failure)
 
     def reader(self) -> Reader:
-        return MessageReader(self.settings.kafka, group_id=self.names.reader_group, keys=True)
+        return open_reader(self.settings, keys=True)
 
     def _new_admin(self) -> AdminClient:
         return open_admin(self.settings.kafka, {"error_cb": self._client_errors.append})

@@ -1,8 +1,9 @@
 """A transactional producer, which writes an agent's records and its input offsets atomically."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from queue import Empty, SimpleQueue
 from threading import Thread
 from typing import Any, NamedTuple
@@ -22,6 +23,7 @@ TIMEOUT_S = 15
 _OFFSETS_WAIT_S = 8
 _SHORT_WAIT_S = 3
 _FATAL_HUNG_CALLS = 5
+_BURST_BYTES, _BURST_RECORDS = 1 << 20, 1000
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 
 
@@ -30,6 +32,23 @@ class RecordLimit(NamedTuple):
 
     batch_bytes: int = 1_000_000
     value_bytes: int = MAX_VALUE_BYTES  # which leaves room for a key and headers
+
+
+class _Caller(Thread):
+    """A thread that makes one producer's blocking calls. It gives None for a call that succeeds, and else its error."""
+
+    def __init__(self) -> None:
+        super().__init__(name="transaction", daemon=True)
+        self.calls: SimpleQueue[Callable[[], None] | None] = SimpleQueue()  # None ends the thread
+        self.outcomes: SimpleQueue[Exception | None] = SimpleQueue()
+        self.start()
+
+    def run(self) -> None:
+        while call := self.calls.get():
+            try:
+                self.outcomes.put(call())
+            except Exception as error:
+                self.outcomes.put(error)
 
 
 class Transactions:
@@ -43,6 +62,7 @@ class Transactions:
         self._find_limit, self._limit = record_limit, RecordLimit()
         self._producer: Any = None
         self._ready = False
+        self._caller: _Caller | None = None
         self._hung: list[Thread] = []
 
     def prepare(self, timeout_s: float = _SHORT_WAIT_S) -> RecordLimit:
@@ -76,7 +96,7 @@ class Transactions:
         with trying_to("commit", retriable=AbortedError):
             try:
                 producer.begin_transaction()
-                for record in records:
+                for record in _in_bursts(records):
                     _produce(producer, record, track if record.tracked else None)
                 if positions := [TopicPartition(*partition, *offset) for partition, offset in offsets().items()]:
                     self._call(producer.send_offsets_to_transaction, positions, member, timeout_s=_OFFSETS_WAIT_S)
@@ -90,6 +110,9 @@ class Transactions:
 
     def close(self) -> None:
         producer, self._producer, self._ready = self._producer, None, False
+        if self._caller:
+            self._caller.calls.put(None)
+            self._caller = None
         if producer is not None:
             with suppress(KafkaException):
                 producer.purge()
@@ -103,33 +126,37 @@ class Transactions:
             self.close()
 
     def _call(self, function: Callable[..., None], *arguments: Any, timeout_s: float) -> None:
-        """Calls the producer on a thread of its own, which is abandoned with the producer if the call hangs.
+        """Calls the producer on another thread, which is abandoned with the producer if the call hangs.
 
         librdkafka can ignore its timeout for good after a coordinator has gone (its issues 5456 and 5511). Nothing
         ends such a call, so only a new process gets its threads and sockets back.
         """
-        outcome: SimpleQueue[Exception | None] = SimpleQueue()
-
-        def run() -> None:
-            try:
-                outcome.put(function(*arguments, timeout_s))
-            except Exception as error:
-                outcome.put(error)
-
-        thread = Thread(target=run, name="transaction", daemon=True)
-        thread.start()
+        self._caller = caller = self._caller or _Caller()
+        caller.calls.put(partial(function, *arguments, timeout_s))
         try:
-            if error := outcome.get(timeout=timeout_s + 1):
+            if error := caller.outcomes.get(timeout=timeout_s + 1):
                 raise error
         except Empty:
             self.close()
-            self._hung = [*filter(Thread.is_alive, self._hung), thread]
+            self._hung = [*filter(Thread.is_alive, self._hung), caller]
             if len(self._hung) >= _FATAL_HUNG_CALLS:
                 raise FatalError(
                     f"{len(self._hung)} calls to the Kafka client have never returned, and each holds threads and "
                     "connections. Start the worker again: nothing is lost"
                 ) from None
             raise AbortedError("the Kafka client did not answer in time") from None
+
+
+def _in_bursts(records: Iterable[Record]) -> Iterator[Record]:
+    """Holds records back until there are many. While they trickle in, each new partition costs a request of its own."""
+    burst, size = [], 0
+    for record in records:
+        burst.append(record)
+        size += len(record.value or b"")
+        if size >= _BURST_BYTES or len(burst) >= _BURST_RECORDS:
+            yield from burst
+            burst, size = [], 0
+    yield from burst
 
 
 def _produce(producer: Any, record: Record, callback: Callable[[KafkaError | None, Message], None] | None) -> None:

@@ -6,6 +6,7 @@ from ..panes.changelog import Follower
 from ..panes.store import PaneStore
 from ..runtime.ports import Committed
 from ..wire.blocks import Block, Partition, Reader
+from ..wire.bundles import Bundle
 from ..wire.records import Record
 from .partition import MergePartition, Merging
 from .reporting import report, withdraw
@@ -60,10 +61,14 @@ class MergeTask:
     def has_news(self, now_ms: int) -> bool:
         return any(each.has_news(now_ms) for each in self._partitions.values())
 
-    def prepare(self, block: Block) -> bool:
+    def prepare(self, bundle: Bundle) -> bool:
         return True
 
-    def fold(self, block: Block, now_ms: int) -> None:
+    def fold(self, bundle: Bundle, now_ms: int) -> None:
+        for block in bundle.blocks:
+            self._fold_block(block, now_ms)
+
+    def _fold_block(self, block: Block, now_ms: int) -> None:
         if block.partition.topic == self._outbox.topic:
             with self._merging.rebuilding_on_damage():
                 self._partitions[block.partition.number].fold(block, now_ms)

@@ -6,6 +6,9 @@
    the offsets of all its partitions in one transaction.
 4. After a rebalance or a failed flush the task is thrown away and the epoch rises, which voids the blocks
    that are still on their way. Go to 1.
+
+An agent that has caught up pauses until its flush is due. It then reads all that has come, and flushes at once. So
+live traffic costs one fetch for each flush, and no result waits longer for that.
 """
 
 import logging
@@ -16,6 +19,7 @@ from typing import NamedTuple, Protocol
 from ..failures import AbortedError, UnavailableError
 from ..metrics.catalogue import Metrics
 from ..wire.blocks import Block, Partition
+from ..wire.bundles import Bundle, bundled
 from ..wire.records import Record
 from .clock import Clock
 from .lag import Lag
@@ -23,7 +27,12 @@ from .ports import Cluster, Committed, Session
 
 logger = logging.getLogger(__name__)
 
-LONGEST_WAIT_MS = 250  # how soon a rebalance or a stop is noticed
+LONGEST_WAIT_MS = 1000  # how soon a rebalance or a stop is noticed
+_JOINING_WAIT_MS = 100  # the same for an agent that has no partitions yet
+_LONGEST_GRACE_MS = 200  # for which a flush that is due waits for the agent to catch up
+_NEWS_STEP_MS = 250  # how closely news that comes with time alone is foreseen
+_QUIET_MS = 2000  # a task that has no news this far ahead has nothing to commit
+_BUNDLE_BYTES = 2**20  # larger blocks cost more to join than to decode apart
 _ABORTS_THAT_ARE_TROUBLE = 3
 _BLOCK_BYTES_PER_FLUSH_BYTE = 8  # a block is folded whole, so on a tight broker it is cut to this
 
@@ -53,11 +62,11 @@ class Task(Protocol):
 
     def has_news(self, now_ms: int) -> bool: ...
 
-    def prepare(self, block: Block) -> bool:
-        """Does a little of the I/O that folding this block needs. Returns whether all of it is done."""
+    def prepare(self, bundle: Bundle) -> bool:
+        """Does a little of the I/O that folding this bundle needs. Returns whether all of it is done."""
         ...
 
-    def fold(self, block: Block, now_ms: int) -> None: ...
+    def fold(self, bundle: Bundle, now_ms: int) -> None: ...
 
     def flush(self, now_ms: int) -> Generator[Record, None, None]: ...
 
@@ -81,10 +90,11 @@ class Job(Protocol):
 
 
 class Stamped(NamedTuple):
-    """A block with the epoch in which it was read. A block from an earlier epoch is dropped."""
+    """Blocks with the epoch in which they were read. Those from an earlier epoch are dropped."""
 
     epoch: int
-    block: Block
+    bundle: Bundle
+    catches_up: bool = False  # there was nothing more to read after them
 
 
 class Runner:
@@ -106,6 +116,7 @@ class Runner:
         self._job, self._session, self._flush_ms = job, session, flush_ms
         self._clock, self._metrics, self._compute_lock = clock, metrics, compute_lock
         self._task: Task | None = None
+        self._grace_ms = min(flush_ms * 2 // 5, _LONGEST_GRACE_MS)
         self._stuck_on: set[Partition] = set()  # whose last block could not be folded
         self._epoch = self._aborts = self._next_flush_ms = self._sent_bytes = 0
         self.progress_ms = clock()  # when it last committed, or had nothing to commit
@@ -116,41 +127,46 @@ class Runner:
     def trouble(self) -> str | None:
         return self._session.reader.trouble
 
+    @property
+    def pause_ms(self) -> int:
+        """For how long the next read should be put off."""
+        if self._task is None or self._task.urgent or not self._session.reader.is_caught_up:
+            return 0
+        return min(max(self._next_flush_ms - self._clock(), 0), LONGEST_WAIT_MS)
+
     def read(self) -> list[Stamped]:
         with self._starting_over_on_failure():
-            task = self._current_task()
-            if task.urgent or self._is_flush_due(task):
+            task, reader = self._current_task(), self._session.reader
+            if task.urgent or task.full:
                 self._flush(task)
             if task.full:
                 return []
-            now_ms = self._clock()
-            wait_ms = self._next_flush_ms - now_ms if task.has_news(self._next_flush_ms) else LONGEST_WAIT_MS
-            blocks = self._session.reader.read((1 if task.urgent else min(max(wait_ms, 1), LONGEST_WAIT_MS)) / 1000)
+            bundles = self._bundled(reader.read(self._wait_ms(task) / 1000))
             if not task.offsets:
-                self.progress_ms = now_ms
-            if (limits := self._session.limits).is_tight:
-                most_bytes = _BLOCK_BYTES_PER_FLUSH_BYTE * limits.flush_bytes
-                blocks = [piece for block in blocks for piece in block.pieces(most_bytes)]
-            return [Stamped(self._epoch, block) for block in blocks]
+                self.progress_ms = self._clock()
+            if not bundles and self._is_flush_due(task, is_caught_up=False):
+                self._flush(task)
+            return [Stamped(self._epoch, each, each is bundles[-1] and reader.is_caught_up) for each in bundles]
         return []
 
     def fold(self, stamped: Stamped) -> None:
-        task = self._task
+        task, bundle = self._task, stamped.bundle
         if task is None or stamped.epoch != self._epoch:
             return
         with self._starting_over_on_failure():
-            self._stuck_on.add(stamped.block.partition)
-            while not task.prepare(stamped.block):
+            partitions = {block.partition for block in bundle.blocks}
+            self._stuck_on |= partitions
+            while not task.prepare(bundle):
                 if self._session.poll():
                     raise AbortedError("its partitions have changed")
             with self._compute_lock:
-                task.fold(stamped.block, self._clock())
-            self._stuck_on.remove(stamped.block.partition)
-            self.lag.note_end(stamped.block.partition, stamped.block.end_offset)
-            if self._aborts < _ABORTS_THAT_ARE_TROUBLE and not task.has_news(self._clock() + LONGEST_WAIT_MS * 8):
+                task.fold(bundle, self._clock())
+            self._stuck_on -= partitions
+            self.lag.note_read(bundle.blocks)
+            if self._aborts < _ABORTS_THAT_ARE_TROUBLE and not task.has_news(self._clock() + _QUIET_MS):
                 self.progress_ms = self._clock()
                 self.lag.note_done(_positions(task))
-            if self._is_flush_due(task):
+            if self._is_flush_due(task, is_caught_up=stamped.catches_up):
                 self._flush(task)
 
     def finish(self) -> None:
@@ -196,9 +212,25 @@ class Runner:
                 raise UnavailableError(f"its transactions keep failing: {error}") from None
             logger.debug("%s goes back to its last commit: %s", self._job.name, error)
 
-    def _is_flush_due(self, task: Task) -> bool:
+    def _wait_ms(self, task: Task) -> int:
+        """For how long a read may wait for blocks: until there is a flush to do without any."""
+        if task.urgent:
+            return 1
         now_ms = self._clock()
-        waited = not now_ms < self._next_flush_ms < now_ms + 60_000 + self._flush_ms  # or the clock was set back
+        until_flush_ms = max(self._next_flush_ms - now_ms + self._grace_ms, self._grace_ms, 1)
+        longest_ms = LONGEST_WAIT_MS if task.offsets else _JOINING_WAIT_MS
+        waits_ms = range(until_flush_ms, longest_ms, _NEWS_STEP_MS)
+        return next((wait_ms for wait_ms in waits_ms if task.has_news(now_ms + wait_ms)), longest_ms)
+
+    def _bundled(self, blocks: list[Block]) -> list[Bundle]:
+        most_bytes = _BLOCK_BYTES_PER_FLUSH_BYTE * self._session.limits.flush_bytes
+        if self._session.limits.is_tight:
+            blocks = [piece for block in blocks for piece in block.pieces(most_bytes)]
+        return list(bundled(blocks, min(most_bytes, _BUNDLE_BYTES)))
+
+    def _is_flush_due(self, task: Task, *, is_caught_up: bool) -> bool:
+        now_ms, due_ms = self._clock(), self._next_flush_ms + (0 if is_caught_up else self._grace_ms)
+        waited = not now_ms < due_ms < now_ms + 60_000 + self._flush_ms  # or the clock was set back
         return task.full or (waited and task.has_news(now_ms))
 
     def _flush(self, task: Task) -> None:
@@ -230,9 +262,7 @@ class Runner:
                 for record in records:
                     self._sent_bytes += len(record.value or b"")
                     yield record
-            rest_ms = min(
-                self._clock() - began_ms, 5000
-            )  # so that long flushes leave the other agents half of the time
+            rest_ms = min(self._clock() - began_ms, 5000)  # long flushes leave the other agents half of the time
         self._next_flush_ms = max(now_ms + self._flush_ms, self._clock() + rest_ms)
 
 

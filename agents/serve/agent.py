@@ -12,12 +12,14 @@ from ..runtime.lag import Lag
 from ..runtime.ports import Cluster
 from ..runtime.runner import LONGEST_WAIT_MS, Stamped
 from ..wire.blocks import Partition
+from ..wire.bundles import Bundle
 from ..wire.names import Names
 from .replica import Replica
 
 _NAME = "serve"
 _LONG_SILENCE_MS = 60_000  # after it, a store may have missed tombstones
 _NEARLY_THERE_MS = 2_000
+_LONGEST_PAUSE_MS = 50  # lets the commits of several merge workers come in one read
 _QUERY_REBUILD_EVERY_MS = 600_000  # if the damage is in the topic, rebuilding helps no one
 
 
@@ -39,6 +41,7 @@ class ServeAgent:
         self._reader = cluster.reader()
         self._epoch = self._aimed_ms = self._next_query_rebuild_ms = 0
         self._started = False
+        self._pause_ms = min(settings.flush_ms // 10, _LONGEST_PAUSE_MS)
         self._positions: dict[Partition, int] = {}
         self._ends: dict[Partition, int] = {}  # to be reached before queries are answered
         self._heard_ms: dict[Partition, int] = {}
@@ -47,6 +50,10 @@ class ServeAgent:
     @property
     def trouble(self) -> str | None:
         return self._reader.trouble
+
+    @property
+    def pause_ms(self) -> int:
+        return self._pause_ms if self._reader.is_caught_up and self._replica.ready else 0
 
     def read(self) -> list[Stamped]:
         with self._rebuilding_on_damage():
@@ -57,23 +64,25 @@ class ServeAgent:
                 self._start()
             if not self._replica.ready:
                 self._open_if_caught_up()
-            return [Stamped(self._epoch, block) for block in self._reader.read(LONGEST_WAIT_MS / 1000)]
+            blocks = self._reader.read(LONGEST_WAIT_MS / 1000)
+            return [Stamped(self._epoch, Bundle(blocks))] if blocks else []
         return []
 
     def fold(self, stamped: Stamped) -> None:
-        block, now_ms = stamped.block, self._clock()
+        blocks, now_ms = stamped.bundle.blocks, self._clock()
         if stamped.epoch != self._epoch:
             return
-        if now_ms > self._heard_ms.get(block.partition, now_ms) + _LONG_SILENCE_MS:
+        if any(now_ms > self._heard_ms.get(block.partition, now_ms) + _LONG_SILENCE_MS for block in blocks):
             self._stop()
             return
         with self._rebuilding_on_damage():
-            self._replica.follow(block, now_ms)
-            self._positions[block.partition] = block.next_offset
-            self.progress_ms = self._heard_ms[block.partition] = self._clock()
-            self.lag.note_end(block.partition, block.end_offset)
-            self.lag.note_done({block.partition: block.next_offset})
-            if len(block):
+            for block in blocks:
+                self._replica.follow(block, now_ms)
+                self._positions[block.partition] = block.next_offset
+                self.progress_ms = self._heard_ms[block.partition] = self._clock()
+            self.lag.note_read(blocks)
+            self.lag.note_done(self._positions)
+            if stamped.bundle.filled:
                 self._report_size()
 
     def finish(self) -> None:

@@ -34,6 +34,11 @@ class NullableColumn:
     column: Column
     missing: Mask
 
+    @staticmethod
+    def joined(parts: "Sequence[NullableColumn]") -> "NullableColumn":
+        missing = np.concatenate([part.missing for part in parts])
+        return NullableColumn(Column.joined([part.column for part in parts]), missing)
+
     def slice(self, start: int, stop: int) -> "NullableColumn":
         return NullableColumn(self.column.slice(start, stop), self.missing[start:stop])
 
@@ -106,6 +111,11 @@ class Reader(Protocol):
         A partition that stays at its end gives an empty block about once a second, as long as its broker answers.
         An offset beyond the end of its log raises AbortedError: the topic was created again, or Kafka lost records.
         """
+        ...
+
+    @property
+    def is_caught_up(self) -> bool:
+        """Whether the last read gave blocks, and with them all records that the reader knows of."""
         ...
 
     @property

@@ -15,10 +15,12 @@ from pathlib import Path
 from confluent_kafka import Producer
 
 from ...agents.kafka.cluster import KafkaCluster
+from ...agents.kafka.consume.message_reader import MessageReader
 from ...agents.kafka.properties import producer_properties
 from ...agents.kafka.topics import OurTopics, plan_topics
 from ...agents.kafka.transactions import RecordLimit
 from ...agents.runtime.ports import NO_TOPIC_ID
+from ...agents.wire.blocks import Reader
 from ...config.loading import load_settings
 from ...sketches.windows import DAY_MS
 from ..render.live import LiveTables
@@ -34,6 +36,11 @@ class _BuiltInCluster(KafkaCluster):
     def topic_ids(self, topics: Collection[str]) -> dict[str, str]:
         return dict.fromkeys(topics, NO_TOPIC_ID)
 
+    def reader(self) -> Reader:
+        """Its transaction markers have no checksum, which only librdkafka can be told to overlook."""
+        kafka = self.settings.kafka | {"check.crcs": "false"}
+        return MessageReader(kafka, group_id=self.names.reader_group, keys=True)
+
 
 async def run_demo(listen: str | None) -> None:
     """Runs a worker with every role, the traffic and the live tables, until one of them fails or all are cancelled."""
@@ -43,7 +50,6 @@ async def run_demo(listen: str | None) -> None:
     os.environ["KAFKA_BOOTSTRAP_SERVERS"] = f"{broker.host}:{broker.port}"
     with as_file(files("topstream.config") / "examples" / "demo.yaml") as path:
         settings = load_settings(path, listen=listen)
-    settings.kafka["check.crcs"] = "false"  # its transaction markers have no checksum
     (topic,) = settings.sources["requests"].topics
     for name in [topic, *(plan.name for plan in plan_topics(settings))]:
         host.list_topics(name, timeout=10)  # asking for a topic creates it

@@ -6,6 +6,7 @@ and blocks that were read ahead would only take memory.
 
 import asyncio
 import logging
+import threading
 from collections.abc import AsyncIterable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -32,6 +33,8 @@ class Agent(Protocol):
 
     @property
     def trouble(self) -> str | None: ...
+    @property
+    def pause_ms(self) -> int: ...
     def read(self) -> Sequence[Stamped]: ...
     def fold(self, stamped: Stamped) -> None: ...
     def finish(self) -> None: ...
@@ -41,12 +44,11 @@ class Agent(Protocol):
 class PollLoop:
     """Runs one agent on a thread of its own, from the worker's event loop."""
 
-    def __init__(self, app: faust.App, name: str, health: Health, linger_s: float) -> None:
-        """`linger_s` is the pause at the end of the input. It lets records pile up, as larger blocks cost less."""
-        self._name, self._health, self._linger_s = name, health, linger_s
+    def __init__(self, app: faust.App, name: str, health: Health) -> None:
+        self._name, self._health = name, health
         self._thread = ThreadPoolExecutor(1, thread_name_prefix=name)
         self._agent: Agent | None = None
-        self._stopping = False
+        self._stopping = threading.Event()
         self._channel: Any = app.channel(maxsize=1)
         self._folded = asyncio.Event()
         register: Any = app.agent(self._channel, name=name)
@@ -54,21 +56,19 @@ class PollLoop:
 
     async def run(self, open_agent: Callable[[], Agent]) -> None:
         await self._call(self._open, open_agent)
-        while self._agent and not self._stopping:
-            if blocks := await self._call(self._agent.read):
+        while self._agent and not self._stopping.is_set():
+            if blocks := await self._call(self._read, self._agent):
                 self._folded.clear()
                 await self._channel.put(blocks)
                 await self._folded.wait()
-                if all(stamped.block.at_end for stamped in blocks):
-                    await asyncio.sleep(self._linger_s)
 
     async def stop(self, *, flush: bool) -> None:
-        self._stopping = True
+        self._stopping.set()
         await asyncio.get_running_loop().run_in_executor(self._thread, self._close, flush)
 
     async def _fold_from(self, stream: AsyncIterable[Sequence[Stamped]]) -> None:
         async for blocks in stream:
-            if self._agent and not self._stopping:
+            if self._agent and not self._stopping.is_set():
                 await self._call(_fold_all, self._agent, blocks)
             self._folded.set()
 
@@ -76,6 +76,13 @@ class PollLoop:
         self._agent = agent = open_agent()
         self._health.watch(self._name, lambda: agent.progress_ms)
         self._health.watch_input(self._name, agent.lag, lambda: agent.trouble)
+
+    def _read(self, agent: Agent) -> Sequence[Stamped]:
+        """Returns once there are blocks, or with none when the worker stops."""
+        while not self._stopping.wait(agent.pause_ms / 1000):
+            if blocks := agent.read():
+                return blocks
+        return []
 
     def _close(self, flush: bool) -> None:
         if self._agent:

@@ -55,9 +55,9 @@ class Worker(mode.Service):
         self._health = Health(now_ms, metrics, settings.flush_ms)
         self._health.wait_for("our topics", lambda: self._topics is not None)
 
-        wiring, linger_s = Wiring(settings, self._cluster, metrics, self._health), min(settings.flush_ms / 10_000, 0.05)
+        wiring = Wiring(settings, self._cluster, metrics, self._health)
         self._openers = {name: opener for role in self._roles for name, opener in ROLES[role](wiring).items()}
-        self._loops = {name: PollLoop(self._app, name, self._health, linger_s) for name in self._openers}
+        self._loops = {name: PollLoop(self._app, name, self._health) for name in self._openers}
         self._sources = wiring.counted_sources
 
         application = self._app.web.web_app  # pyright: ignore[reportAttributeAccessIssue]
@@ -103,12 +103,13 @@ class Worker(mode.Service):
             await self.sleep(_WATCH_EVERY_S if self._topics else 0.2)
 
     async def _watch_lag(self) -> None:
-        """Keeps sampling the ends of the logs. A partition with no leader delays this, so it is a task of its own."""
+        """Samples the log ends of agents that fall behind. A partition with no leader delays it, so it runs apart."""
         while not self.should_stop:
-            lags, asked_ms = self._health.lags, now_ms()
-            ends = await asyncio.to_thread(self._cluster.log_ends, {each for lag in lags for each in lag.partitions})
-            for lag in lags:
-                lag.note_sample(ends, asked_ms)
+            if lags := [lag for lag in self._health.lags if lag.needs_samples]:
+                partitions, asked_ms = {each for lag in lags for each in lag.partitions}, now_ms()
+                ends = await asyncio.to_thread(self._cluster.log_ends, partitions)
+                for lag in lags:
+                    lag.note_sample(ends, asked_ms)
             await self.sleep(_WATCH_EVERY_S)
 
     def _describe_topics(self) -> None:

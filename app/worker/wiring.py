@@ -50,19 +50,24 @@ class Wiring:
         job = CountJob(self._settings, source, self._cluster, self._metrics, self._health.heartbeat(f"count.{source}"))
         decoder = job.counting.decoder
         reader = open_event_reader(self._settings, keys=decoder.needs_keys, headers=decoder.header_names)
-        return self._runner(job, self._names.count_group(source), self.counted_sources[source].topics, reader, ours)
+        session = self._session(self._names.count_group(source), self.counted_sources[source].topics, reader, ours)
+        return self._runner(job, session, self._settings.flush_ms)
 
     def _open_merge(self, ours: OurTopics) -> Agent:
         names, partitions, folder = self._names, self._settings.topics.partitions, self._folder("merge", ours)
         job = MergeJob(names, partitions, self._cluster, folder, self._metrics, ours.snapshot_retention_ms)
-        return self._runner(job, names.merge_group, [names.partials], self._cluster.reader(), ours)
+        session = self._session(names.merge_group, [names.partials], self._cluster.reader(), ours)
+        # With a shorter interval than count's, merge is soon due whenever count commits, and then flushes right after.
+        return self._runner(job, session, self._settings.flush_ms * 9 // 10)
 
     def _open_serve(self, replica: Replica, ours: OurTopics) -> Agent:
         return ServeAgent(self._settings, self._cluster, self._folder("serve", ours), replica, now_ms, self._metrics)
 
-    def _runner(self, job: Job, group: str, inputs: Sequence[str], reader: Reader, ours: OurTopics) -> Runner:
-        session = KafkaSession(self._settings.kafka, group, inputs, reader, ours.record_limit)
-        return Runner(job, session, self._settings.flush_ms, now_ms, self._metrics, self._compute_lock)
+    def _session(self, group: str, inputs: Sequence[str], reader: Reader, ours: OurTopics) -> KafkaSession:
+        return KafkaSession(self._settings.kafka, group, inputs, reader, ours.record_limit)
+
+    def _runner(self, job: Job, session: KafkaSession, flush_ms: int) -> Runner:
+        return Runner(job, session, flush_ms, now_ms, self._metrics, self._compute_lock)
 
     def _folder(self, role: str, ours: OurTopics) -> StoreFolder:
         path = self._settings.data_dir / self._settings.id / role

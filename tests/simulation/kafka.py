@@ -124,7 +124,7 @@ def _nullable(rows):
 
 
 class Reader:
-    trouble = None
+    trouble, is_caught_up = None, False
 
     def __init__(self, kafka):
         self._kafka, self._positions = kafka, {}
@@ -133,7 +133,9 @@ class Reader:
         self._positions = dict(offsets)
 
     def read(self, timeout_s):
-        return [self._block(partition) for partition in sorted(self._positions.keys() - self._kafka.stalled)]
+        blocks = [self._block(partition) for partition in sorted(self._positions.keys() - self._kafka.stalled)]
+        self.is_caught_up = bool(blocks) and all(block.drained for block in blocks)
+        return blocks
 
     def close(self):
         pass

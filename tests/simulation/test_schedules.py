@@ -15,7 +15,7 @@ from topstream.agents.metrics.catalogue import Metrics
 from topstream.agents.panes import store
 from topstream.agents.panes.rows import RowHead
 from topstream.agents.panes.tail import Tail
-from topstream.agents.runtime.runner import Runner, Stamped
+from topstream.agents.runtime.runner import Runner
 
 SEEDS = int(os.environ.get("TOPSTREAM_SEEDS", 2000))
 KINDS_OF_FAULT = 24
@@ -77,12 +77,9 @@ def test_a_seed_always_gives_the_same_snapshots():
 def test_the_simulation_notices_when_stale_blocks_are_folded():
     class Forgetful(Runner):
         def fold(self, stamped):
-            if (
-                self._task
-                and stamped.block.partition.topic == "events"
-                and stamped.block.partition in self._task.offsets
-            ):
-                stamped = Stamped(self._epoch, stamped.block)
+            partitions = {block.partition for block in stamped.bundle.blocks}
+            if self._task and all(each.topic == "events" and each in self._task.offsets for each in partitions):
+                stamped = stamped._replace(epoch=self._epoch)
             super().fold(stamped)
 
     with pytest.raises(AssertionError):

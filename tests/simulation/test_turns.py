@@ -71,7 +71,7 @@ def test_the_turns_go_on_when_count_stops(crowded):
 
 @pytest.mark.parametrize("merge_partitions", [1, 8])
 def test_with_a_hundred_groups_every_change_is_published(merge_partitions):
-    world = live(world_of(merge_partitions), ROUNDS, groups=100)
+    world = live(world_of(merge_partitions).run(1), ROUNDS, groups=100)  # the first second starts the tasks
     assert len(world.run(3).snapshots().history) == ROUNDS * 100
 
 

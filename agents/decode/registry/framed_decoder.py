@@ -10,7 +10,7 @@ from ....sketches.native.column import Bytes, Column, Ints
 from ....sketches.native.compiler import BYTES, INTS, kernel
 from ....sketches.native.memory import address_of, load32, swap_bytes
 from ...failures import FatalError
-from ...wire.blocks import Block
+from ...wire.bundles import Bundle
 from .. import reject_reasons as reject
 from ..events import Events, ValueDecoder
 from ..json.decoder import JsonDecoder
@@ -34,12 +34,12 @@ class FramedDecoder:
         if kind:
             _decoder_class(kind)  # a missing extra shows at start, and no event waits for the compiler
 
-    def look_up_schemas(self, block: Block, column: Column, deadline_s: float) -> bool:
-        """Asks the registry about the block's values or keys until the deadline. Returns whether that is done."""
+    def look_up_schemas(self, bundle: Bundle, column: Column, deadline_s: float) -> bool:
+        """Asks the registry about the bundle's values or keys until the deadline. Returns whether that is done."""
         if column is not self._column:
             ids, reasons = _schema_ids(column.data, column.offsets)
             ids = ids[reasons == DECODED]
-            self._schemas.start(block, set(ids[np.diff(ids, prepend=0) != 0].tolist()))  # each change of id will do
+            self._schemas.start(bundle, set(ids[np.diff(ids, prepend=0) != 0].tolist()))  # each change of id will do
             self._column = column
         return self._schemas.advance(deadline_s)
 

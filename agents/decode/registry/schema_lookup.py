@@ -12,7 +12,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from ...wire.blocks import Block, Partition
+from ...wire.blocks import Partition
+from ...wire.bundles import Bundle
 from .client import Registry, Requests, Schema
 
 Compiled = TypeVar("Compiled")
@@ -32,8 +33,9 @@ class _Answers:
     asked_for_list: bool = False
     listed: set[int] | None = None
 
-    def hold_for(self, block: Block, now_s: float) -> bool:
-        return now_s < self.expires_s and block.offsets[-1] < self.end_offsets.get(block.partition, 0)
+    def hold_for(self, bundle: Bundle, now_s: float) -> bool:
+        are_older = all(block.offsets[-1] < self.end_offsets.get(block.partition, 0) for block in bundle.filled)
+        return are_older and now_s < self.expires_s
 
     def in_doubt(self, ids: set[int]) -> set[int]:
         """Those of the ids that the registry may have."""
@@ -41,7 +43,7 @@ class _Answers:
 
 
 class SchemaLookup(Generic[Compiled]):
-    """A look-up is a cache of compiled schemas that serves one block at a time. `found` has that block's, by id."""
+    """A look-up is a cache of compiled schemas that serves one bundle at a time. `found` has its schemas, by id."""
 
     def __init__(
         self, registry: Registry, compile_schema: Callable[[Schema], Compiled], clock_s: Callable[[], float]
@@ -55,16 +57,18 @@ class SchemaLookup(Generic[Compiled]):
         self._wanted: set[int] = set()
         self._requests: Requests[None] | None = None
 
-    def start(self, block: Block, ids: set[int]) -> None:
-        """Turns to a block whose records name these ids."""
+    def start(self, bundle: Bundle, ids: set[int]) -> None:
+        """Turns to a bundle whose records name these ids."""
         self.found = {schema_id: self._cache.pop(schema_id) for schema_id in ids & self._cache.keys()}
         self._cache |= self.found
         self._wanted, self._requests = ids - self.found.keys(), None
-        if block.next_offset <= self._next_offsets.get(block.partition, -1) and len(block):
-            # Reading has gone back. If the topic was created anew, its old offsets say nothing about its records.
-            self._end_offsets, self._answers = {}, _Answers({}, 0.0)
-        self._end_offsets[block.partition], self._next_offsets[block.partition] = block.end_offset, block.next_offset
-        if self._wanted and not self._answers.hold_for(block, self._clock_s()):
+        for block in bundle.blocks:
+            if block.next_offset <= self._next_offsets.get(block.partition, -1) and len(block):
+                # Reading has gone back. If the topic was created anew, its old offsets say nothing about its records.
+                self._end_offsets, self._answers = {}, _Answers({}, 0.0)
+            self._end_offsets[block.partition] = block.end_offset
+            self._next_offsets[block.partition] = block.next_offset
+        if self._wanted and not self._answers.hold_for(bundle, self._clock_s()):
             self._answers = _Answers(dict(self._end_offsets), self._clock_s() + _ASK_AGAIN_AFTER_S)
 
     def advance(self, deadline_s: float) -> bool:

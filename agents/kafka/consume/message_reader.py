@@ -68,6 +68,8 @@ class MessageReader:
         self._connection_error = ""
         self._repositioned: set[Partition] = set()  # what the last poll brought for these is outdated
         self._needs_new_client = False
+        self._undrained: set[Partition] = set()
+        self.is_caught_up = False
 
     def assign(self, offsets: Mapping[Partition, int]) -> None:
         self._connect({partition: _Cursor(offset) for partition, offset in offsets.items()})
@@ -77,6 +79,7 @@ class MessageReader:
         self.close()
         self._cursors, self._needs_new_client = cursors, False
         self._errors, self._statistics = [], []
+        self._undrained, self.is_caught_up = set(), False
         if cursors:
             callbacks = {"error_cb": self._errors.append, "stats_cb": self._statistics.append}
             self._fetch_log.fetches.clear()
@@ -99,6 +102,7 @@ class MessageReader:
             self._check_client_errors()
             blocks = [*self._blocks_of(messages), *self._idle_blocks()]
             self._count_silence()
+            self._note_drained(blocks, is_whole_queue=len(messages) < read_rules.BLOCK_RECORDS)
             if blocks or time.monotonic() >= deadline:
                 return blocks
 
@@ -110,6 +114,14 @@ class MessageReader:
         if self._consumer is not None:
             self._consumer.close()
             self._consumer = None
+
+    def _note_drained(self, blocks: list[Block], *, is_whole_queue: bool) -> None:
+        for block in blocks:
+            if block.drained:
+                self._undrained.discard(block.partition)
+            else:
+                self._undrained.add(block.partition)
+        self.is_caught_up = bool(blocks) and is_whole_queue and not self._undrained
 
     def _check_client_errors(self) -> None:
         while self._errors:

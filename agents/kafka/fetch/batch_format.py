@@ -171,6 +171,16 @@ def committed_batches(
     return table[:, :kept].copy(), max(offset, next_offset), in_order
 
 
+@kernel(INTS, INTS, INTS, INT, INT)
+def batches_that_fit(sizes: Ints, counts: Ints, codecs: Ints, most_bytes: int, most_records: int) -> int:
+    """How many batches from the front share a codec and stay within both limits. It is one at least."""
+    for number in range(len(sizes)):
+        most_bytes, most_records = most_bytes - sizes[number], most_records - counts[number]
+        if codecs[number] != codecs[0] or most_bytes < 0 or most_records < 0:
+            return max(1, number)
+    return len(sizes)
+
+
 @inlined
 def _find_headers(at: int, end: int, names: Bytes, name_offsets: Ints, starts: Ints, sizes: Ints, record: int) -> int:
     """Notes where the last value of each wanted header of a record lies. Returns the address after all its headers."""

@@ -16,6 +16,7 @@ from .connection import PartitionData
 
 _AIMED_BYTES = 15 << 18  # a whole fetch at the usual compression: a block costs as much as some hundred records
 _MAX_BATCH_BYTES = 256 << 20  # unpacked
+_NONE_ABORTED = np.empty(0, np.int64), np.empty(0, np.int64)
 
 
 @dataclass(slots=True)
@@ -35,8 +36,7 @@ class BatchQueue:
         self.partition, self.offset, self.fetched, self.missed = partition, offset, fetched, missed
         self.data = np.frombuffer(fetched.data or b"", np.uint8)
         starts, self.damage = batch_format.verified_batches(self.data)
-        by_offset = sorted(fetched.aborted or (), key=lambda transaction: transaction[1])
-        aborted = np.array(by_offset, np.int64).reshape(-1, 2).T.copy()  # a row of producers, and one of first offsets
+        aborted = _producers_and_offsets(fetched.aborted) if fetched.aborted else _NONE_ABORTED
         self.table, self.next_offset, in_order = batch_format.committed_batches(self.data, starts, offset, *aborted)
         if in_order < len(starts):
             self.damage = DamagedBatch(int(starts[in_order]), read_rules.DAMAGED)
@@ -64,6 +64,12 @@ class BatchQueue:
             self.drop_front(1)
 
 
+def _producers_and_offsets(aborted: Sequence[tuple[int, int]]) -> tuple[Ints, Ints]:
+    """The producers and the first offsets of aborted transactions, in the order of those offsets."""
+    producers, offsets = np.array(sorted(aborted, key=lambda transaction: transaction[1]), np.int64).T.copy()
+    return producers, offsets
+
+
 class BlockMaker:
     """Makes blocks from queues, with the keys and headers that are asked for. It unpacks into one reused buffer."""
 
@@ -87,8 +93,7 @@ class BlockMaker:
         _, starts, sizes, counts, codecs, _, _ = queue.table[:, : queue.most_at_once]
         codec, topic = int(codecs[0]), queue.partition.topic
         most_bytes = _AIMED_BYTES / (self._compression_ratios.get(topic, 4) if codec else 1)
-        fits = (codecs == codec) & (sizes.cumsum() <= most_bytes) & (counts.cumsum() <= read_rules.BLOCK_RECORDS)
-        taken = len(fits) if fits.all() else max(1, int(fits.argmin()))
+        taken = batch_format.batches_that_fit(sizes, counts, codecs, int(most_bytes), read_rules.BLOCK_RECORDS)
         payloads = Column(*gather(queue.data, starts[:taken], sizes[:taken]))
         if not codec:
             return _Unpacked(taken, payloads.data)

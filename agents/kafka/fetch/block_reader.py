@@ -1,7 +1,8 @@
 """The block reader: raw record batches become blocks with no Python object per record.
 
 Its event loop runs on the caller's thread, inside `read`. A thread of its own would have to win the GIL back from the
-caller after every system call. Between reads the next fetch is under way, into the socket's buffer.
+caller after every system call. In a backlog the next fetch is under way between reads, into the socket's buffer. At
+the end of the logs it waits for the next read, which then brings all that has come until that moment.
 """
 
 import asyncio
@@ -16,6 +17,7 @@ from .fetcher import Fetcher
 
 _READ_BYTES = 4 << 20  # small blocks come several to a read
 _READ_S = 0.5  # batches can be slow to unpack and yet give little, and the caller has a group to stay in
+_OTHER_BROKERS_S = 0.04  # how long the first broker's records wait for those of the others
 
 
 class BlockReader:
@@ -52,6 +54,10 @@ class BlockReader:
         return self._take_blocks(fetcher)
 
     @property
+    def is_caught_up(self) -> bool:
+        return self._fetching is not None and self._fetching[0].is_caught_up
+
+    @property
     def trouble(self) -> str | None:
         fetching = self._fetching
         return fetching[0].trouble if fetching else None
@@ -62,9 +68,15 @@ class BlockReader:
 
     async def _wait(self, fetcher: Fetcher, task: asyncio.Task[None], timeout_s: float) -> None:
         """Lets the fetcher run until it has batches, fails, or the time is up."""
-        fetcher.arrived.clear()
-        timer = self._loop.call_later(0 if task.done() else timeout_s, fetcher.arrived.set)
-        await fetcher.arrived.wait()
+        fetcher.wanted.set()
+        await self._wait_for(fetcher.arrived, 0 if task.done() else timeout_s)
+        if fetcher.awaits_other_brokers:
+            await self._wait_for(fetcher.all_answered, _OTHER_BROKERS_S)
+
+    async def _wait_for(self, event: asyncio.Event, timeout_s: float) -> None:
+        event.clear()
+        timer = self._loop.call_later(timeout_s, event.set)
+        await event.wait()
         timer.cancel()
 
     def _take_blocks(self, fetcher: Fetcher) -> list[Block]:

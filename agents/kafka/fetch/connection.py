@@ -8,6 +8,7 @@ import asyncio
 import logging
 import re
 import ssl
+import struct
 from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
 from itertools import groupby
@@ -16,17 +17,16 @@ from typing import Any, NamedTuple
 from aiokafka import errors
 from aiokafka.conn import AIOKafkaConnection
 from aiokafka.protocol.api import RequestStruct, Response
-from aiokafka.protocol.fetch import FetchRequest_v10
 from aiokafka.protocol.metadata import MetadataRequest_v5
 from aiokafka.protocol.offset import OffsetRequest_v2
-from aiokafka.protocol.types import Array, Boolean, Int16, Int32, Int64, Schema, String
+from aiokafka.protocol.types import AbstractType, Array, Boolean, Int8, Int16, Int32, Int64, Schema, String
 
 from ...failures import FatalError, UnavailableError
 from ...wire.blocks import Partition
 from ..errors import error_text, login_failed
 from ..read_rules import not_authorized
 from .connection_options import Address, ConnectionOptions
-from .frames import FrameProtocol
+from .frames import Frame, FrameProtocol
 
 # At debug level it would log passwords and records, and above that a line for every connection.
 logging.getLogger("aiokafka.conn").setLevel(logging.ERROR)
@@ -106,6 +106,44 @@ class _EpochEndRequest(RequestStruct):
     SCHEMA = Schema(_per_partition(("partition", Int32), ("current_epoch", Int32), ("epoch", Int32)))
 
 
+class _FetchedPartition(AbstractType[Any]):
+    """One partition of a request or response of Fetch v10. Coding it field by field costs ten times as much."""
+
+    _REQUEST, _RESPONSE = struct.Struct(">iiqqi"), struct.Struct(">ihqqqi")
+    _ABORTED = struct.Struct(">qq")
+
+    @classmethod
+    def encode(cls, value: tuple[int, ...]) -> bytes:
+        return cls._REQUEST.pack(*value)
+
+    @classmethod
+    def decode(cls, data: Any) -> tuple[int, PartitionData]:
+        frame: Frame = data
+        number, error, end_offset, stable_offset, log_start, aborted_count = frame.unpack(cls._RESPONSE)
+        aborted = [frame.unpack(cls._ABORTED) for _ in range(aborted_count)]
+        return number, PartitionData(error, end_offset, stable_offset, log_start, aborted, frame.sized())
+
+
+_FETCHED_TOPICS = Array(("topic", _TEXT), ("partitions", Array(_FetchedPartition)))
+
+
+class _FetchResponse(Response):
+    API_KEY, API_VERSION = 1, 10  # pyright: ignore
+    SCHEMA = Schema(("throttle_ms", Int32), ("error", Int16), ("session", Int32), ("topics", _FETCHED_TOPICS))
+
+
+class _FetchRequest(RequestStruct):
+    API_KEY, API_VERSION, RESPONSE_TYPE = 1, 10, _FetchResponse
+    SCHEMA = Schema(
+        *((name, Int32) for name in ("replica", "wait_ms", "least_bytes", "most_bytes")),
+        ("isolation", Int8),
+        ("session", Int32),
+        ("session_epoch", Int32),
+        ("topics", _FETCHED_TOPICS),
+        ("forgotten_topics", Array(Int32)),  # always none
+    )
+
+
 class Connection:
     """A logged-in connection. If it breaks or is silent, UnavailableError is raised; for a refusal, FatalError."""
 
@@ -137,15 +175,15 @@ class Connection:
         The first batch that the broker finds comes whole, whatever its size.
         """
         topics = _by_topic({key: (*position, -1, partition_bytes) for key, position in positions.items()})
-        request = FetchRequest_v10(_CONSUMER, wait_ms, 1, most_bytes, _READ_COMMITTED, *_NO_SESSION, topics, [])
+        request = _FetchRequest(_CONSUMER, wait_ms, 1, most_bytes, _READ_COMMITTED, *_NO_SESSION, topics, [])
         response = await self._send(request)
-        if response.error_code:
-            raise UnavailableError(error_text(response.error_code))
+        if response.error:
+            raise UnavailableError(error_text(response.error))
         fetched = {}
         for topic, partitions in response.topics:
-            for number, error, *fields in partitions:
-                _check_access(topic, error)
-                fetched[Partition(topic, number)] = PartitionData(error, *fields)
+            for number, data in partitions:
+                _check_access(topic, data.error)
+                fetched[Partition(topic, number)] = data
         return fetched
 
     async def log_start(self, partition: Partition) -> tuple[int, int]:

@@ -23,9 +23,9 @@ _PARTITION_BYTES = 1 << 20
 _BROKER_BYTES = 4 << 20
 _ALL_BROKERS_BYTES = 12 << 20  # twice this may be held: one fetch waits to be read while the next arrives
 _HEADER_SAMPLE_BYTES = 17  # what is compared of a damaged batch whose length is unknown
-_WAIT_MS = 500
+_WAIT_MS = 950  # a partition at its end is due an empty block by then
 _OWED = -math.inf  # as `last_block_s`: a block is owed at once, so the broker must not wait for records
-_PAUSE_PER_RECORD_S, _LONGEST_PAUSE_S = 0.001, 0.025
+_PAUSE_IF_STUCK_S = 0.001
 _FIRST_BACKOFF_S, _LONGEST_BACKOFF_S = 0.02, 1.0
 
 
@@ -53,16 +53,29 @@ class Fetcher:
         self.ready: deque[BatchQueue] = deque()
         self.arrived = asyncio.Event()  # we set it when `ready` has grown
         self.taken = asyncio.Event()  # the reader sets it when `ready` has shrunk
+        self.wanted = asyncio.Event()  # the reader sets it when it waits for more
+        self.all_answered = asyncio.Event()  # we set it when every broker is at its end
         self._options = options
         self._cursors = {partition: _Cursor(offset) for partition, offset in offsets.items()}
         self._brokers: list[Address] = []
         self._connected: set[Address] = set()
+        self._at_end: set[Address] = set()  # whose next fetch waits until it is wanted
+        self._in_backlog: set[Address] = set()
         self._leader_lost = asyncio.Event()
         self._backoff_s = _FIRST_BACKOFF_S
 
     @property
     def trouble(self) -> str | None:
         return read_rules.first_trouble({partition: cursor.trouble for partition, cursor in self._cursors.items()})
+
+    @property
+    def is_caught_up(self) -> bool:
+        return bool(self._at_end) and not (self.ready or self._in_backlog)
+
+    @property
+    def awaits_other_brokers(self) -> bool:
+        """Whether some brokers have given all that they have, and the others have yet to answer."""
+        return bool(self._at_end) and not self._in_backlog and self._at_end != self._connected
 
     async def run(self) -> None:
         """Ends only when cancelled, or with a group of exceptions that retrying can't cure."""
@@ -124,11 +137,12 @@ class Fetcher:
             async with connect(address, self._options) as connection:
                 while leaders := self._led_by(address):
                     if await self._check_for_truncation(connection, leaders):
-                        await self._fetch(connection, leaders)
+                        await self._fetch(connection, address, leaders)
         except UnavailableError as error:
             for partition in self._led_by(address):
                 self._lose_leader(partition, str(error))
         self._connected.remove(address)
+        self._in_backlog.discard(address)
 
     async def _check_for_truncation(self, connection: Connection, leaders: Mapping[Partition, Leader]) -> bool:
         """Moves back where a new leader lacks the old one's last records. False if `leaders` is out of date."""
@@ -145,7 +159,7 @@ class Fetcher:
                 cursor.leader_epoch = leader.epoch
         return True
 
-    async def _fetch(self, connection: Connection, leaders: Mapping[Partition, Leader]) -> None:
+    async def _fetch(self, connection: Connection, address: Address, leaders: Mapping[Partition, Leader]) -> None:
         """Fetches one broker's partitions once, and queues the result when the reader has taken their last one."""
         positions = {key: FetchPosition(leader.epoch, self._cursors[key].offset) for key, leader in leaders.items()}
         wait_ms = 0 if any(self._cursors[key].last_block_s == _OWED for key in leaders) else _WAIT_MS
@@ -166,9 +180,23 @@ class Fetcher:
             has_backlog |= cursor.offset < fetched.stable_offset
         if all(cursor.leader for cursor in self._cursors.values()):
             self._backoff_s = _FIRST_BACKOFF_S
-        if not (has_backlog and advance):
-            # A fetch costs as much as thousands of records: the busier a live stream, the more we let it pile up.
-            await asyncio.sleep(min(max(advance, has_backlog) * _PAUSE_PER_RECORD_S, _LONGEST_PAUSE_S))
+        if has_backlog and advance:
+            self._in_backlog.add(address)
+            return
+        self._in_backlog.discard(address)
+        if self.ready:
+            await self._wait_until_wanted(address)
+        elif has_backlog:
+            await asyncio.sleep(_PAUSE_IF_STUCK_S)
+
+    async def _wait_until_wanted(self, address: Address) -> None:
+        """A fetch that went out now would bring only the next few records, and they would grow old in the socket."""
+        self._at_end.add(address)
+        if self._at_end == self._connected:
+            self.all_answered.set()
+        self.wanted.clear()
+        await self.wanted.wait()
+        self._at_end.remove(address)
 
     def _deliver(self, partition: Partition, fetched: PartitionData) -> int:
         """Queues what a fetch brought. Returns by how many offsets the partition has advanced."""
@@ -180,7 +208,7 @@ class Fetcher:
         if queue.damage:
             return self._handle_damage(queue, queue.damage)
         cursor.damaged_fetches = 0
-        if fetched.data and not header_at(queue.data, 0):
+        if fetched.data and not len(queue) and not header_at(queue.data, 0):
             cursor.failure = f"the broker sends only a part of the batch at offset {cursor.offset}"
             return 0
         return self._hand_over(queue)

@@ -1,23 +1,39 @@
 """Kafka's framing, a size and then that many bytes, received straight into the memory where kernels read them."""
 
 import asyncio
+import struct
+from typing import Any
 
 import numpy as np
 
 _SIZE_BYTES = 4
 _LARGEST_FRAME_BYTES = 1 << 30
-_LARGEST_COPY_BYTES = 1 << 15  # the protocol's longest string
+_SIZE = struct.Struct(">i")
 
 
 class Frame:
-    """One response. It reads like a binary file, except that a large piece comes as a view and not as a copy."""
+    """One response. It reads like a binary file. `unpack` and `sized` raise ValueError if it ends too soon."""
 
     def __init__(self, data: memoryview) -> None:
-        self._rest = data
+        self._data, self._at = data, 0
 
-    def read(self, size: int) -> bytes | memoryview:
-        piece, self._rest = self._rest[:size], self._rest[size:]
-        return piece if size > _LARGEST_COPY_BYTES else piece.tobytes()
+    def read(self, size: int) -> bytes:
+        start, self._at = self._at, self._at + size
+        return self._data[start : self._at].tobytes()
+
+    def unpack(self, layout: struct.Struct) -> tuple[Any, ...]:
+        return layout.unpack_from(self._data, self._pass(layout.size))
+
+    def sized(self) -> memoryview:
+        """The bytes that follow their size, as a view and not as a copy. Null is empty."""
+        start = self._pass(max(0, *self.unpack(_SIZE)))
+        return self._data[start : self._at]
+
+    def _pass(self, size: int) -> int:
+        start, self._at = self._at, self._at + size
+        if self._at > len(self._data):
+            raise ValueError("it ends too soon")
+        return start
 
 
 class FrameProtocol(asyncio.BufferedProtocol):

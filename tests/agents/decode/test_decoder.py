@@ -13,6 +13,7 @@ from tests.support.registry import Registry, frame, frame_avro, frame_protobuf
 from topstream.agents.decode.decoder import Decoder
 from topstream.agents.failures import FatalError, UnavailableError
 from topstream.agents.wire.blocks import Block, NullableColumn, Partition
+from topstream.agents.wire.bundles import Bundle
 from topstream.config.settings import Source
 from topstream.sketches.native.column import Column
 
@@ -41,7 +42,7 @@ def decoded(decoder, values, keys=None, headers=None, first=0, end=0):
     headers = {name: nullable(rows) for name, rows in (headers or {}).items()}
     position = (first + offsets, first + len(values), end)
     block = Block(Partition("t", 0), nullable(values), offsets * 10, *position, 0, keys and nullable(keys), headers)
-    events = decoder.decode(block)
+    events = decoder.decode(Bundle([block]))
     assert events.timestamps_ms.tolist() == (events.records * 10).tolist()
     return outcomes(events, len(values))
 

@@ -15,6 +15,7 @@ from topstream.agents.decode.registry import client
 from topstream.agents.decode.registry.framed_decoder import FramedDecoder
 from topstream.agents.failures import FatalError, UnavailableError
 from topstream.agents.wire.blocks import Block, Partition
+from topstream.agents.wire.bundles import Bundle
 
 GOOD, INVALID = {"a": "x"}, "the record's schema is invalid"
 
@@ -27,11 +28,12 @@ def registry():
 
 def block_of(values, first=0, end=None, keys=None):
     offsets, stop = np.arange(first, first + len(values)), first + len(values)
-    return Block(Partition("t", 0), nullable(values), offsets, offsets, stop, end or stop, 0, keys and nullable(keys))
+    keys = keys and nullable(keys)
+    return Bundle([Block(Partition("t", 0), nullable(values), offsets, offsets, stop, end or stop, 0, keys)])
 
 
 def read(decoder, block):
-    return outcomes(decoder.decode(block), len(block))
+    return outcomes(decoder.decode(block), len(block.timestamps_ms))
 
 
 class Clocked:

@@ -25,7 +25,7 @@ def test_a_file_without_times():
     extraction = extract(extractor_of(r={"item": "a"}), [{"a": "x"}, {}, {"a": [1, "y"]}])
     rows = extraction.rows["r"]
     assert (values(rows.items), rows.weights, rows.groups) == (["x", None, [1, "y"]], None, None)
-    assert (rows.times_ms.tolist(), extraction.time_span_ms) == ([0, 0, 0], None)
+    assert (rows.times_ms.tolist(), extraction.times_ms.tolist()) == ([0, 0, 0], [])
 
 
 def test_record_timestamps():
@@ -38,13 +38,13 @@ def test_record_timestamps():
         "the record's timestamp is more than 1 hour ahead of the clock": [3],
     }
     assert (extraction.counted, extraction.rejected, extraction.filtered) == (1, 2, 1)
-    assert extraction.time_span_ms == (0, NOW_MS + HOUR_MS)
+    assert (extraction.times_ms.min(), extraction.times_ms.max()) == (0, NOW_MS + HOUR_MS)
 
 
 def test_a_file_may_be_ahead_but_not_out_of_range():
     events = [{"t": it} for it in ("3000-01-01", "9999-12-31", "0000-01-01", None)]
     extraction = extract(extractor_of({"field": "t", "timezone": "Etc/GMT-1"}, r={"item": "t"}), events)
-    assert extraction.time_span_ms == (32_503_680_000_000 - HOUR_MS,) * 2
+    assert set(extraction.times_ms) == {32_503_680_000_000 - HOUR_MS}
     assert rejects(extraction) == {
         "the time in t is after the year 8999": [1],
         "the time in t is before the year 1000": [2],
@@ -218,4 +218,4 @@ def test_the_examples_count_their_events(file, source, events, expected, monkeyp
     found = load_settings(path)
     extraction = extract(Extractor(found.sources[source], found.rankings_of(source)), events, NOW_MS)
     assert {name: values(rows.items) for name, rows in extraction.rows.items()} == expected
-    assert (extraction.rejects, extraction.time_span_ms) == ([], (NOW_MS, NOW_MS))
+    assert (extraction.rejects, set(extraction.times_ms)) == ([], {NOW_MS})

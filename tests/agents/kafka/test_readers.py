@@ -175,6 +175,19 @@ def test_resting_partitions_report_about_once_a_second(broker, reader):
     assert all(2 <= later.count(report) <= 4 for report in later)
 
 
+def test_a_read_after_a_pause_brings_all_that_came_meanwhile(broker):
+    partitions = new_partitions(broker, 3)
+    writer = Writer(broker.address)
+    with closing(open_reader("blocks", broker.address)) as reader:
+        reader.assign(dict.fromkeys(partitions, 0))
+        assert not reader.is_caught_up
+        read_until(reader, dict.fromkeys(partitions, 0))
+        assert reader.is_caught_up
+        written = [record for partition in partitions for record in writer.write(partition, numbered(5))]
+        assert sorted(records_in(reader.read(10))) == sorted(written)
+        assert reader.is_caught_up
+
+
 def test_a_client_that_stops_fetching_a_partition_is_replaced(broker, monkeypatch):
     monkeypatch.setattr(message_reader, "_LONGEST_SILENCE_S", 3)
     stuck, other = new_partitions(broker, 2)

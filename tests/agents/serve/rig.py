@@ -141,7 +141,7 @@ class Rig:
         blocks = self.agent.read()
         for stamped in blocks:
             self.agent.fold(stamped)
-        return self.replica.ready and all(stamped.block.at_end for stamped in blocks)
+        return self.replica.ready and all(block.at_end for stamped in blocks for block in stamped.bundle.blocks)
 
     def serve(self):
         assert any(self.serve_once() for _ in range(1000))

@@ -47,7 +47,8 @@ def test_a_lost_store_is_rebuilt_and_no_answer_comes_from_half_of_it(rig, harm):
 
 def test_a_restart_reads_only_what_is_new(rig):
     rig.restart_serve(lambda: rig.add([(T0, "late", 1, (1,))], serve=False))
-    assert sum(len(stamped.block) for stamped in rig.agent.read()) == 1 + PARTITIONS  # the pane and the ledgers
+    [stamped] = rig.agent.read()
+    assert sum(map(len, stamped.bundle.blocks)) == 1 + PARTITIONS  # the pane and the ledgers
 
 
 def test_it_waits_for_what_an_open_transaction_hides(rig):

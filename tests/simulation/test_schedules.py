@@ -15,6 +15,7 @@ from topstream.agents.metrics.catalogue import Metrics
 from topstream.agents.panes import store
 from topstream.agents.panes.rows import RowHead
 from topstream.agents.panes.tail import Tail
+from topstream.agents.runtime import runner
 from topstream.agents.runtime.runner import Runner
 
 SEEDS = int(os.environ.get("TOPSTREAM_SEEDS", 2000))
@@ -25,6 +26,12 @@ ROOMY, TIGHT = range(SEEDS * 3 // 4), range(SEEDS * 3 // 4, SEEDS)
 @pytest.fixture(autouse=True)
 def _quiet(caplog):
     caplog.set_level(logging.ERROR)
+
+
+@pytest.fixture(autouse=True)
+def _small_bundles(monkeypatch):
+    """So that a read often gives several, with flushes and rebalances between them."""
+    monkeypatch.setattr(runner, "_BUNDLE_BYTES", 150)
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -1,5 +1,8 @@
 """How far a source has got in event time, judged from count's reports alone."""
 
+from itertools import groupby
+from operator import attrgetter
+
 import msgspec
 
 from ...sketches.windows import MIN_TIME_MS
@@ -21,16 +24,27 @@ class PartitionState(msgspec.Struct, omit_defaults=True, gc=False):
     reports_lost: bool = False  # later reports may have vanished with their partials, so more may have been counted
     discarded: bool = False  # all that was counted of it has been reset, so it may be read again
 
+    def note(self, mark: Mark, clock_ms: int, pace: Span | None) -> None:
+        self.next_offset, self.idle_until_ms, self.behind = mark.next_offset, mark.idle_until_ms, mark.behind
+        self.topic_id, self.reports_lost, self.discarded = mark.topic_id or self.topic_id, False, False
+        if mark.idle_until_ms is not None and pace:
+            self.quiet_through_ms = pace[0]
+        if mark.span_ms:
+            time_ms = min(mark.span_ms[1], clock_ms)  # a window can't be complete before its end has come
+            if self.newest_ms is None or time_ms > self.newest_ms:
+                self.newest_ms = time_ms
+
     def note_skips(self, mark: Mark, clock_ms: int) -> Span | None:
         """The event times of the records that count passed over before this report, once they are known."""
-        is_recreated = self.topic_id not in ("", mark.topic_id) and mark.topic_id != ""
         read_from = self.next_offset if mark.read_from is None else mark.read_from
-        is_rewound = read_from < self.next_offset and not self.discarded
-        self.skipped |= is_recreated or is_rewound or read_from > self.next_offset
-        self.skipped |= mark.skipped_through_ms is not None
+        if read_from != self.next_offset:  # going back is right only after a reset
+            self.skipped |= read_from > self.next_offset or not self.discarded
+        if mark.skipped_through_ms is not None or (self.topic_id != mark.topic_id and self.topic_id and mark.topic_id):
+            self.skipped = True
+        if not self.skipped:
+            return None
         ends_ms = (mark.skipped_through_ms, mark.first_ms, clock_ms if mark.at_end else None)
-        through_ms = next((time_ms for time_ms in ends_ms if time_ms is not None), None)
-        if not self.skipped or through_ms is None:
+        if (through_ms := next((time_ms for time_ms in ends_ms if time_ms is not None), None)) is None:
             return None
         self.skipped = False
         since_ms = max(MIN_TIME_MS if each is None else each for each in (self.newest_ms, self.quiet_through_ms))
@@ -57,31 +71,32 @@ class SourceState(msgspec.Struct):
     def note(self, progress: Progress) -> list[Span]:
         """Takes in a report. Returns the spans of event time that it shows to have been skipped."""
         self.partition_counts = progress.partition_counts
-        skipped = []
-        for mark in progress.marks:
-            state = self.partitions.setdefault(mark.topic, {}).setdefault(mark.number, PartitionState())
-            if span := state.note_skips(mark, progress.clock_ms):
-                skipped.append(span)
-            state.next_offset, state.idle_until_ms, state.behind = mark.next_offset, mark.idle_until_ms, mark.behind
-            state.topic_id, state.reports_lost, state.discarded = mark.topic_id or state.topic_id, False, False
-            if mark.idle_until_ms is not None and self.pace:
-                state.quiet_through_ms = self.pace[0]
-            if mark.span_ms:
-                if state.newest_ms is None:
-                    self._note_first_event(mark.span_ms[0] if mark.first_ms is None else mark.first_ms)
-                self._note_time(state, mark.span_ms[1], progress.clock_ms)
+        skipped, clock_ms, newest_ms = [], progress.clock_ms, None
+        for topic, marks in groupby(progress.marks, attrgetter("topic")):
+            states = self.partitions.setdefault(topic, {})
+            for mark in marks:
+                state = states.get(mark.number) or states.setdefault(mark.number, PartitionState())
+                if span := state.note_skips(mark, clock_ms):
+                    skipped.append(span)
+                if mark.span_ms:
+                    if state.newest_ms is None:
+                        self._note_first_event(mark.span_ms[0] if mark.first_ms is None else mark.first_ms, newest_ms)
+                    if newest_ms is None or mark.span_ms[1] > newest_ms:
+                        newest_ms = mark.span_ms[1]
+                state.note(mark, clock_ms, self.pace)
+        if newest_ms is not None:
+            self._note_newest(newest_ms, clock_ms)
         return skipped
 
-    def _note_first_event(self, time_ms: int) -> None:
-        if self.newest_ms is None or (self.first_ms is not None and time_ms < self.first_ms):
+    def _note_first_event(self, time_ms: int, newest_in_report_ms: int | None) -> None:
+        is_first_of_all = self.newest_ms is None and newest_in_report_ms is None
+        if is_first_of_all or (self.first_ms is not None and time_ms < self.first_ms):
             self.first_ms = time_ms
 
-    def _note_time(self, state: PartitionState, time_ms: int, clock_ms: int) -> None:
+    def _note_newest(self, time_ms: int, clock_ms: int) -> None:
         self.newest_ms = time_ms if self.newest_ms is None else max(self.newest_ms, time_ms)
-        time_ms = min(time_ms, clock_ms)  # a window can't be complete before its end has come
-        state.newest_ms = time_ms if state.newest_ms is None else max(state.newest_ms, time_ms)
-        if self.pace is None or time_ms > self.pace[0]:
-            self.pace = (time_ms, clock_ms)
+        if self.pace is None or min(time_ms, clock_ms) > self.pace[0]:
+            self.pace = (min(time_ms, clock_ms), clock_ms)
 
     def time_reached_ms(self, clock_ms: int) -> int | None:
         """The time that every partition has passed, but for the idle ones. If all are idle, time keeps its pace."""

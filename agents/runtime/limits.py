@@ -21,9 +21,9 @@ class WriteLimits:
         """Whether flushes have had to shrink."""
         return self.flush_bytes < _FIRST_FLUSH_BYTES
 
-    def note_flush(self, sent_bytes: int, took_ms: int, *, was_full: bool) -> None:
+    def note_flush(self, sent_bytes: int, took_ms: int, *, was_urgent: bool) -> None:
         """Adapts to a flush, committed or not. Only one that used all of its limit shows that more would work."""
         if took_ms > _SLOW_MS:
             self.flush_bytes = max(_LEAST_FLUSH_BYTES, min(self.flush_bytes, sent_bytes) * _AIMED_MS // took_ms)
-        elif took_ms < _QUICK_MS and was_full:
+        elif took_ms < _QUICK_MS and was_urgent:
             self.flush_bytes = min(_MOST_FLUSH_BYTES, self.flush_bytes * 3 // 2)

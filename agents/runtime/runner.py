@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 LONGEST_WAIT_MS = 1000  # how soon a rebalance or a stop is noticed
 _JOINING_WAIT_MS = 100  # the same for an agent that has no partitions yet
-_LONGEST_GRACE_MS = 200  # for which a flush that is due waits for the agent to catch up
+_LONGEST_CATCH_UP_MS = 200  # for which a flush that is due waits for the agent to catch up
 _NEWS_STEP_MS = 250  # how closely news that comes with time alone is foreseen
 _QUIET_MS = 2000  # a task that has no news this far ahead has nothing to commit
 _BUNDLE_BYTES = 2**20  # larger blocks cost more to join than to decode apart
@@ -116,7 +116,7 @@ class Runner:
         self._job, self._session, self._flush_ms = job, session, flush_ms
         self._clock, self._metrics, self._compute_lock = clock, metrics, compute_lock
         self._task: Task | None = None
-        self._grace_ms = min(flush_ms * 2 // 5, _LONGEST_GRACE_MS)
+        self._catch_up_ms = min(flush_ms * 2 // 5, _LONGEST_CATCH_UP_MS)
         self._stuck_on: set[Partition] = set()  # whose last block could not be folded
         self._epoch = self._aborts = self._next_flush_ms = self._sent_bytes = 0
         self.progress_ms = clock()  # when it last committed, or had nothing to commit
@@ -217,7 +217,7 @@ class Runner:
         if task.urgent:
             return 1
         now_ms = self._clock()
-        until_flush_ms = max(self._next_flush_ms - now_ms + self._grace_ms, self._grace_ms, 1)
+        until_flush_ms = max(self._next_flush_ms - now_ms + self._catch_up_ms, self._catch_up_ms, 1)
         longest_ms = LONGEST_WAIT_MS if task.offsets else _JOINING_WAIT_MS
         waits_ms = range(until_flush_ms, longest_ms, _NEWS_STEP_MS)
         return next((wait_ms for wait_ms in waits_ms if task.has_news(now_ms + wait_ms)), longest_ms)
@@ -229,18 +229,18 @@ class Runner:
         return list(bundled(blocks, min(most_bytes, _BUNDLE_BYTES)))
 
     def _is_flush_due(self, task: Task, *, is_caught_up: bool) -> bool:
-        now_ms, due_ms = self._clock(), self._next_flush_ms + (0 if is_caught_up else self._grace_ms)
+        now_ms, due_ms = self._clock(), self._next_flush_ms + (0 if is_caught_up else self._catch_up_ms)
         waited = not now_ms < due_ms < now_ms + 60_000 + self._flush_ms  # or the clock was set back
         return task.full or (waited and task.has_news(now_ms))
 
     def _flush(self, task: Task) -> None:
         self._check_topics(task)
-        began_ms, was_full, self._sent_bytes = self._clock(), task.urgent, 0
+        began_ms, was_urgent, self._sent_bytes = self._clock(), task.urgent, 0
         try:
             with closing(self._records(task, began_ms)) as records:
                 tracked = self._session.commit(records, lambda: task.offsets)
         finally:
-            self._session.limits.note_flush(self._sent_bytes, self._clock() - began_ms, was_full=was_full)
+            self._session.limits.note_flush(self._sent_bytes, self._clock() - began_ms, was_urgent=was_urgent)
         with self._compute_lock:
             task.committed(tracked, self._clock())
         self.lag.note_done(_positions(task))

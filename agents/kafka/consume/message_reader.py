@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 from operator import methodcaller
+from threading import Thread
 from typing import Any
 
 import msgspec
@@ -27,6 +28,7 @@ _Headers = dict[str, bytes | None]
 _BLOCK_BYTES = 4 << 20
 _POLL_S = 0.2  # statistics don't end a poll
 _LONGEST_SILENCE_S = 15
+_CLOSE_WAIT_S = 3
 _UNREADABLE = {
     KafkaError._BAD_MSG: read_rules.DAMAGED,
     KafkaError._NOT_IMPLEMENTED: read_rules.DAMAGED,
@@ -111,8 +113,11 @@ class MessageReader:
         return read_rules.first_trouble({partition: cursor.failure for partition, cursor in self._cursors.items()})
 
     def close(self) -> None:
+        """librdkafka can hang for good while it destroys a client, so that gets a thread which can be left behind."""
         if self._consumer is not None:
-            self._consumer.close()
+            closing = Thread(target=self._consumer.close, name="close", daemon=True)
+            closing.start()
+            closing.join(_CLOSE_WAIT_S)
             self._consumer = None
 
     def _note_drained(self, blocks: list[Block], *, is_whole_queue: bool) -> None:

@@ -11,7 +11,7 @@ from contextlib import nullcontext
 
 from tests.simulation.disk import Disk
 from tests.simulation.kafka import Crash
-from tests.simulation.world import NAMES, START_MS, World, make_settings
+from tests.simulation.world import NAMES, World, make_settings
 from topstream.agents.failures import AbortedError
 from topstream.agents.panes.changelog import changes_in
 from topstream.agents.panes.rows import Delta, Kind, events_of, written_ms_of
@@ -105,7 +105,7 @@ class Schedule(World):
             for *key, count in zip(delta.panes, delta.groups, delta.events, strict=True):
                 events += count if panes[tuple(key)].revision < change.revision else 0
         assert events == self.events
-        assert all(START_MS - 2000 < written_ms_of(pane.value) < self.now_ms for pane in panes.values())
+        assert {written_ms_of(pane.value) for pane in panes.values()} <= self.clock_readings
 
     def _serve(self):
         """A follower that lags and restarts, while compaction takes records away ahead of it, counts nothing twice."""

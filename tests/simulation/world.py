@@ -55,8 +55,13 @@ class World:
 
     def __init__(self, settings, partitions=2, merge_partitions=2, metrics=None, **kafka_options):
         self.settings, self.metrics, self.now_ms = settings, metrics or Metrics(), START_MS + 123
+        self.clock_readings = set()
         self.kafka = Kafka({"events": partitions, NAMES.partials: merge_partitions}, **kafka_options)
         self.agents = []
+
+    def _read_clock(self, skew_ms):
+        self.clock_readings.add(self.now_ms + skew_ms)
+        return self.now_ms + skew_ms
 
     def start(self, role, skew_ms=0, disk=None, settings=None, source="events"):
         partitions = self.kafka.counts[NAMES.partials]
@@ -72,7 +77,7 @@ class World:
                 [NAMES.partials],
             )
         session = self.session_class(self.kafka, group, topics, self.interrupt)
-        runner = self.runner_class(job, session, 500, lambda: self.now_ms + skew_ms, self.metrics, nullcontext())
+        runner = self.runner_class(job, session, 500, lambda: self._read_clock(skew_ms), self.metrics, nullcontext())
         self.agents.append(Agent(runner, session, disk))
         return self.agents[-1]
 

@@ -89,19 +89,23 @@ class SchemaLookup(Generic[Compiled]):
         needs_list = doubts > 0 and doubts + len(answers.unknown) > _MOST_SINGLE_LOOK_UPS
         if needs_list and not answers.asked_for_list:
             listed = yield from self._registry.listed_ids()
-            if listed is None:  # a lost connection looks like a refusal, and doing without the list is dear
+            if listed is None:  # an outage looks like a refusal, so ask again once the registry has answered something
+                yield from self._fetch(min(answers.in_doubt(self._wanted)))
                 listed = yield from self._registry.listed_ids()
             # A list that lacks a schema which we have fetched is not complete, so it proves nothing.
             answers.listed = listed if listed is not None and listed >= self._cache.keys() else None
             answers.asked_for_list = listed is not None
         self._wanted = answers.in_doubt(self._wanted)
         for schema_id in sorted(self._wanted):
-            schema = yield from self._registry.schema(schema_id)
+            yield from self._fetch(schema_id)
             answers.asked_for_list |= needs_list  # the registry is up, so it was no outage that withheld the list
-            if schema is None:
-                answers.unknown.add(schema_id)
-            else:
-                self.found[schema_id] = self._cache[schema_id] = self._compile(schema)
-                if len(self._cache) > _CACHED_SCHEMAS:
-                    del self._cache[next(iter(self._cache))]
-            self._wanted.remove(schema_id)
+
+    def _fetch(self, schema_id: int) -> Requests[None]:
+        schema = yield from self._registry.schema(schema_id)
+        if schema is None:
+            self._answers.unknown.add(schema_id)
+        else:
+            self.found[schema_id] = self._cache[schema_id] = self._compile(schema)
+            if len(self._cache) > _CACHED_SCHEMAS:
+                del self._cache[next(iter(self._cache))]
+        self._wanted.remove(schema_id)

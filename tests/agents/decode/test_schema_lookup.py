@@ -59,6 +59,20 @@ def test_twenty_thousand_ids_cost_a_few_requests_and_no_good_record(first_id):
     assert len(registry.requests) <= 5
 
 
+def test_an_outage_that_ends_after_the_list_was_asked_for_costs_no_request_for_each_id(registry, monkeypatch):
+    answer = registry.answer
+
+    def down_until_an_id_is_asked_for(target, authorization):
+        registry.status = None if "/ids/" in target else registry.status
+        return answer(target, authorization)
+
+    monkeypatch.setattr(registry, "answer", down_until_an_id_is_asked_for)
+    good, registry.status = registry.register(SCHEMA), 503
+    values = [event(each) for each in [good, *range(100, 200)]]
+    assert decoded(decoder_for("avro", ["a"], registry.url), values) == [GOOD] + [UNKNOWN] * 100
+    assert len(registry.requests) <= 5
+
+
 def test_a_new_schema_is_found_among_fresh_garbage_that_named_its_id_before(registry):
     generator, decoder = random.Random(1), decoder_for("avro", ["a"], registry.url)
     for number, size in enumerate([1000, 1, 1000, 0, 1000]):

@@ -21,6 +21,7 @@ from ..measure import cpu_seconds, last_output, launched, scratch
 from ..worker import Settings, worker_command
 from .background import Repeating
 from .cases import ALL, DAY_MS, Case, Window
+from .estimates import estimated_rates
 from .figures import Delays, Figures
 from .judging import Judge
 from .sender import Sender
@@ -190,6 +191,11 @@ class Entrant:
         self.figures.broker_bytes = (
             subscribed.total() * self._meter.compression + meter.bytes.total() * meter.compression
         )
+
+    def note_estimates(self) -> None:
+        if not self._case.peer:
+            settings_file, partitions = self._folder / "settings.yaml", self._case.traffic.partitions
+            self.figures.estimated = estimated_rates(settings_file, self._sender.topic, partitions)
 
     def fail(self, error: Exception) -> None:
         self.figures.failure = self.figures.failure or f"{type(error).__name__}: {error}"

@@ -22,6 +22,13 @@ class Delays:
         return cls(len(delays_ms), *np.percentile(delays_ms, [50, 99, 100]) / 1_000) if len(delays_ms) else None
 
 
+@dataclass(frozen=True)
+class Rates:
+    cores: float
+    kafka_bytes_per_s: float
+    disk_bytes_per_s: float
+
+
 @dataclass
 class Figures:
     """All are of the measured stretch, unless they say otherwise."""
@@ -45,11 +52,16 @@ class Figures:
     open: Delays | None = None  # from the oldest event that is new in a snapshot to that snapshot
     closed: Delays | None = None  # from a window's end and grace to its last closed snapshot
     restart_s: float | None = None  # from kill -9 until the API shows a probe that was sent after it
+    estimated: Rates | None = None  # by `topstream check`
     failure: str | None = None
 
     @property
     def share(self) -> float:
         return self.cpu_s / self.seconds
+
+    @property
+    def measured(self) -> Rates:
+        return Rates(self.share, sum(self.topic_bytes.values()) / self.seconds, self.disk_bytes / self.seconds)
 
 
 class _Row(NamedTuple):
@@ -72,6 +84,10 @@ def _delays(delays: Delays | None, *names: str) -> str:
     return " / ".join(f"{getattr(delays, name):.2f}" for name in names) + f" s of {delays.count:,}" if delays else ""
 
 
+def _estimate(rate: Callable[[Rates], float]) -> Callable[[_Row], str]:
+    return lambda row: f"{rate(row.own.estimated) / rate(row.own.measured):.2f}×" if row.own.estimated else ""
+
+
 _COST: _Columns = {
     "Share of a core": lambda row: f"{row.own.share:.1%}",
     "Events per CPU-second": lambda row: f"{row.own.events / row.own.cpu_s:,.0f}",
@@ -91,6 +107,11 @@ _WRITES: _Columns = {
     "Local writes: calls": _ratio(lambda own: own.write_call_bytes),
     "`data_dir`": lambda row: _megabytes(row.own.data_dir_bytes),
 }
+_ESTIMATES: _Columns = {
+    "Estimated CPU, to measured": _estimate(lambda rates: rates.cores),
+    "Topics": _estimate(lambda rates: rates.kafka_bytes_per_s),
+    "Local writes": _estimate(lambda rates: rates.disk_bytes_per_s),
+}
 _FRESHNESS: _Columns = {
     "API, p50 / p99": lambda row: _delays(row.own.api, "p50_s", "p99_s"),
     "Alert, p50 / p99": lambda row: _delays(row.own.alert, "p50_s", "p99_s"),
@@ -105,7 +126,7 @@ def print_tables(results: dict[str, Figures]) -> None:
     measured = {name: figures for name, figures in results.items() if figures.seconds}
     rows = {name: _Row(figures, measured.get(CASES[name].twin or "")) for name, figures in measured.items()}
     writers = {name: row for name, row in rows.items() if row.own.topic_bytes}
-    for columns, shown in (_COST, rows), (_WRITES, writers), (_FRESHNESS, rows):
+    for columns, shown in (_COST, rows), (_WRITES, writers), (_ESTIMATES, writers), (_FRESHNESS, rows):
         cells = [[name, *(cell(row) for cell in columns.values())] for name, row in shown.items()]
         print_markdown(["Case", *columns], cells)
         print()

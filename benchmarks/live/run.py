@@ -103,6 +103,7 @@ class _Run:
         self._say("reading the topics back")
         self._each(Entrant.note_freshness, failure_ends_it=False)
         self._each(Entrant.read_back)
+        self._each(Entrant.note_estimates)
         self._say("done")
 
     def _filled(self, traffic: Traffic) -> Sender:

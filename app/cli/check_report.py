@@ -24,7 +24,7 @@ from ...config.settings import Settings
 from ...sketches.items.codec import decode_all
 from ...sketches.windows import iso_time
 from ..render.tables import item_text
-from .sizing import WORKER_CORES, estimate, reading_cores
+from .sizing import WORKER_CORES, Rates, estimate, reading_rates
 
 _ROWS_SHOWN = 5
 
@@ -71,10 +71,9 @@ def _source(settings: Settings, name: str, cluster: KafkaCluster, problems: list
     yield f"\nSource {name}: {sample.outcomes.total():,} records sampled from {len(partitions)} partitions: {outcomes}"
     yield from _rejects(sample, None)
     if sample.records_per_ms:
-        yield (
-            f"  At about {sample.records_per_ms * 1000:,.0f} records/s, reading takes {reading_cores(sample):.1%} "
-            f"of a core, beside {WORKER_CORES:.1%} for each worker"
-        )
+        reading = _rates_text(reading_rates(sample, len(partitions), settings.flush_ms))
+        yield f"  At about {sample.records_per_ms * 1000:,.0f} records/s, reading takes {reading}"
+        yield f"  Add {WORKER_CORES:.1%} of a core for each worker, and the cost of each ranking"
     for definition in counting.definitions:
         yield from _ranking(sample, definition, settings.flush_ms)
     if records := sample.outcomes.total() - sample.outcomes["tombstone"]:
@@ -91,11 +90,15 @@ def _ranking(sample: Sample, definition: Definition, flush_ms: int) -> Iterator[
     yield from [line for rows in parts[:_ROWS_SHOWN] for line in _rows(rows)][:_ROWS_SHOWN]
     yield from _rejects(sample, definition.name)
     if cost := estimate(sample, definition, flush_ms):
-        kafka, disk = decimal(int(cost.kafka_bytes_per_s)), decimal(int(cost.disk_bytes_per_s))
         stored = decimal(int(cost.stored_bytes))
         groups = f", for about {cost.groups:,} groups" if definition.group_names else ""
-        yield f"    Cost: about {cost.cores:.1%} of a core, {kafka}/s to Kafka and {disk}/s to the disk{groups}"
+        yield f"    Cost: about {_rates_text(cost.rates)}{groups}"
         yield f"    Storage: up to about {stored} of panes at this rate, in Kafka and in each worker that serves"
+
+
+def _rates_text(rates: Rates) -> str:
+    kafka, disk = decimal(int(rates.kafka_bytes_per_s)), decimal(int(rates.disk_bytes_per_s))
+    return f"{rates.cores:.1%} of a core, {kafka}/s to Kafka and {disk}/s to the disk"
 
 
 def _rows(rows: Rows) -> Iterator[str]:

@@ -11,21 +11,28 @@ from typing import NamedTuple
 from ...agents.count.sample import Sample
 from ...agents.wire.definition import Definition
 
-WORKER_CORES = 0.025  # with no events
+WORKER_CORES = 0.025  # for flushing at all, however few the events are
 _NS = 1e-9
 _RECORD_NS, _RECORD_BYTE_NS = 200, 1.5  # to fetch and decode
-_SKETCH_NS = 10_000  # for a sketch of a flush, on its way through count, merge and serve
+_SKETCH_NS = 14_000  # for a sketch of a flush, on its way through count, merge and serve
 _SNAPSHOT_NS, _READ_BYTE_NS, _WRITTEN_BYTE_NS = 60_000, 2, 8
 _TAIL_BYTES = 140e6  # of deltas between two checkpoints of a pane, when the tail is at its limit
 _GROUPS_WITHOUT_TURNS, _ROUND_S = 250, 21
-_REPORT_BYTES_PER_FLUSH = 20_000
-_DISK_PER_LOG_BYTE, _DISK_BYTES_PER_S = 4, 100_000  # two stores, each with a write-ahead log
+_DISK_PER_LOG_BYTE = 5  # two stores, each with a write-ahead log
+_DISK_COMMIT_S = 10  # what is written again within this time reaches the disk once
+_LEAST_DISK_BYTES_PER_S = 80_000
+# Each flush fetches every partition of a source, reports on it to merge, and notes it in the ledgers.
+_PARTITION_NS, _PARTITION_KAFKA_BYTES, _PARTITION_DISK_BYTES = 64_000, 1_500, 130
 
 
-class Estimate(NamedTuple):
+class Rates(NamedTuple):
     cores: float
     kafka_bytes_per_s: float  # to our topics, uncompressed
     disk_bytes_per_s: float
+
+
+class Estimate(NamedTuple):
+    rates: Rates
     stored_bytes: float  # a full history of panes
     groups: int
 
@@ -48,10 +55,16 @@ class _Traffic(NamedTuple):
         return self.groups * -math.expm1(-self.rows_per_s * seconds / self.groups)
 
 
-def reading_cores(sample: Sample) -> float:
-    """For fetching and decoding a source, whatever its rankings are."""
+def reading_rates(sample: Sample, partitions: int, flush_ms: int) -> Rates:
+    """For fetching, decoding and keeping track of a source, whatever its rankings are."""
     record_bytes = sample.value_bytes / max(1, sample.outcomes.total())
-    return sample.records_per_ms * 1000 * (_RECORD_NS + _RECORD_BYTE_NS * record_bytes) * _NS
+    decoding_ns = sample.records_per_ms * 1000 * (_RECORD_NS + _RECORD_BYTE_NS * record_bytes)
+    reports_per_s = partitions * 1000 / flush_ms
+    return Rates(
+        cores=(decoding_ns + reports_per_s * _PARTITION_NS) * _NS,
+        kafka_bytes_per_s=reports_per_s * _PARTITION_KAFKA_BYTES,
+        disk_bytes_per_s=_LEAST_DISK_BYTES_PER_S + reports_per_s * _PARTITION_DISK_BYTES,
+    )
 
 
 def estimate(sample: Sample, definition: Definition, flush_ms: int) -> Estimate | None:
@@ -75,10 +88,10 @@ def estimate(sample: Sample, definition: Definition, flush_ms: int) -> Estimate 
     read_rate = snapshots_per_s * pane_bytes + len(windows.panes_of(0)) * all_panes_bytes / step_s
 
     work_ns = sketches_per_s * _SKETCH_NS + snapshots_per_s * _SNAPSHOT_NS + read_rate * _READ_BYTE_NS
+    kafka_rate = partial_rate + log_rate + snapshot_rate
+    disk_rate = _DISK_PER_LOG_BYTE * min(log_rate, all_panes_bytes / _DISK_COMMIT_S)
     return Estimate(
-        cores=(work_ns + (partial_rate + log_rate + snapshot_rate) * _WRITTEN_BYTE_NS) * _NS,
-        kafka_bytes_per_s=partial_rate + log_rate + snapshot_rate + _REPORT_BYTES_PER_FLUSH / flush_s,
-        disk_bytes_per_s=_DISK_PER_LOG_BYTE * log_rate + _DISK_BYTES_PER_S,
+        rates=Rates((work_ns + kafka_rate * _WRITTEN_BYTE_NS) * _NS, kafka_rate, disk_rate),
         stored_bytes=all_panes_bytes * max(1, definition.history_ms / 1000 // pane_s),
         groups=round(traffic.groups),
     )

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from topstream.app.cli.sizing import Rates
+
 from ..report import print_markdown
 from .cases import CASES
 
@@ -20,13 +22,6 @@ class Delays:
     @classmethod
     def of(cls, delays_ms: Any) -> "Delays | None":
         return cls(len(delays_ms), *np.percentile(delays_ms, [50, 99, 100]) / 1_000) if len(delays_ms) else None
-
-
-@dataclass(frozen=True)
-class Rates:
-    cores: float
-    kafka_bytes_per_s: float
-    disk_bytes_per_s: float
 
 
 @dataclass

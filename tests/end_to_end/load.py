@@ -16,7 +16,7 @@ GROUPS = 6
 RANKING = {"item": "item", "weight": "weight", "group_by": "group", "window": "5s", "capacity": 30, "k": 5}
 HOUR_MS = 3_600_000
 WIDE_RANKING = RANKING | {"window": "1h", "capacity": 10, "k": 3}
-_WIDE_GROUPS, _BACKLOG_BATCH = 600, 20_000
+_WIDE_GROUPS, _BACKLOG_BATCH = 2_000, 20_000  # so many groups that waiting partials soon go to a scratch file
 
 
 def write_backlog(cluster, topic, events):

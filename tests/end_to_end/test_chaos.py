@@ -26,7 +26,7 @@ from tests.support.workers import Deployment, Subscriber, epoch_ms
 
 FAULTS = int(os.environ.get("TOPSTREAM_FAULTS", 7))
 BACKLOG_FAULTS = max(3, FAULTS // 10)
-BACKLOG_EVENTS = 4_000_000 * BACKLOG_FAULTS
+BACKLOG_EVENTS = 7_000_000 * BACKLOG_FAULTS
 AT_LEAST = 500
 
 

@@ -43,6 +43,10 @@ def test_each_awkward_value_as_an_item_a_group_and_a_weight():
         )
 
 
+def test_a_number_with_no_weight_beside_the_same_digits_as_text():
+    check_pipeline([record_of(b"200", b'"g"', b"0"), record_of(b'"200"', b'"g"', b"1")])
+
+
 def test_totals_beyond_64_bits():
     check_pipeline([record_of(b'"a"', b'"g"', b"%d" % 2**53)] * 5000 + [record_of(b'"b"', b'"g"', b"0.5")])
 

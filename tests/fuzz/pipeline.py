@@ -166,7 +166,9 @@ def _check_answers(api, name, group, counts):
     for item in sorted(counts, key=lambda item: (item.count("["), len(item)))[-_LOOK_UPS:]:
         found = api.ask(name, "item", item=item, **where)
         assert found["upper"] >= counts[item]
-        assert name == "derived" or (json.dumps(found["item"]), found["upper"]) == (item, counts[item])
+        as_text = json.dumps(item)  # which is meant if only it has any weight
+        meant = as_text if counts.get(as_text) and not counts[item] else item
+        assert name == "derived" or (json.dumps(found["item"]), found["upper"]) == (meant, counts[meant])
         api.ask(name, "item", item=f"[{item}]", **dict.fromkeys(where, f"[{item}]"))  # which may be no item
 
 
